@@ -1,0 +1,26 @@
+"""Depth in metres from one camera, learnt from stereo footage with no labels."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from fusedepth.errors import UserError
+    from fusedepth.geometry.camera import Camera
+    from fusedepth.geometry.view import Lens
+    from fusedepth.inference.loading import load
+
+__all__ = ["Camera", "Lens", "UserError", "load"]
+
+_HOMES = {
+    "Camera": "geometry.camera",
+    "Lens": "geometry.view",
+    "UserError": "errors",
+    "load": "inference.loading",
+}
+
+
+def __getattr__(name: str) -> object:
+    # Imported on first use, so that `fusedepth --help` does not wait for PyTorch.
+    if name not in _HOMES:
+        raise AttributeError(f"module 'fusedepth' has no attribute {name!r}")
+    return getattr(import_module(f"fusedepth.{_HOMES[name]}"), name)

@@ -1,0 +1,3 @@
+from fusedepth.cli import main
+
+main()

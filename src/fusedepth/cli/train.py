@@ -1,0 +1,77 @@
+import sys
+import time
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Option
+
+from fusedepth.cli import options
+
+Presets = StrEnum("Presets", ["accurate", "fast", "paper"])
+
+
+def train(
+    data: options.Data,
+    out: Annotated[Path, Option(metavar="RUN", help="The run folder. The same command resumes it.")],
+    right: options.Right = None,
+    listed: options.List = None,
+    calibration: options.Calibration = None,
+    focal: options.Focal = None,
+    baseline: options.Baseline = None,
+    layout: options.Layout = None,
+    topics: options.Topics = None,
+    mask: options.Mask = None,
+    time_offset: options.TimeOffset = None,
+    swap: options.Swap = False,
+    resized: options.Resized = False,
+    preset: Annotated[Presets, Option(help="The recipe.")] = Presets.accurate,
+    config: Annotated[Path | None, Option(help="A TOML file of settings to lay over the preset.")] = None,
+    size: Annotated[str | None, Option(metavar="WxH", help="The network's input size.")] = None,
+    steps: Annotated[
+        int | None, Option(help="The run's length. By default it follows the footage's.")
+    ] = None,
+    epochs: Annotated[float | None, Option(help="The length in passes over the footage.")] = None,
+    minutes: Annotated[float | None, Option(help="The length in time, for the whole command.")] = None,
+    batch_size: Annotated[int | None, Option(help="Pairs a step on each device.")] = None,
+    encoder: Annotated[str | None, Option(help="A timm model's name.")] = None,
+    encoder_weights: Annotated[
+        str | None, Option(metavar="FILE", help="Its weights, as safetensors.")
+    ] = None,
+    pretrained: Annotated[bool | None, Option(help="Start from a pretrained encoder.")] = None,
+    init: Annotated[str | None, Option(metavar="MODEL", help="Fine-tune this model.")] = None,
+    fusion: Annotated[bool | None, Option(help="Neighbour feature fusion.")] = None,
+    coordconv: Annotated[bool | None, Option(help="Coordinate channels.")] = None,
+    refinement: Annotated[bool | None, Option(help="Residual refinement.")] = None,
+    post_process: options.PostProcess = None,
+    cache_gb: Annotated[float | None, Option(help="The most disk that decoded footage may take.")] = None,
+    seed: Annotated[int | None, Option(help="For the weights, the order and the augmentation.")] = None,
+    device: options.Device = None,
+    devices: Annotated[int, Option(min=1, help="How many of this machine's GPUs to train on.")] = 1,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace the run in RUN.")] = False,
+) -> None:
+    """Train a model on stereo footage."""
+    arguments, started_s = dict(locals()), time.monotonic()
+    from fusedepth.presets import build_config
+
+    def given(*names: str) -> dict[str, Any]:
+        return {name: arguments[name] for name in names if arguments[name] is not None}
+
+    changes = given("steps", "epochs", "minutes", "batch_size", "encoder_weights", "pretrained", "init")
+    changes |= given("post_process", "cache_gb", "seed")
+    changes["network"] = given("encoder", "fusion", "coordconv", "refinement")
+    if size:
+        changes["size"] = options.size_of(size)
+    source, settings = options.source_of(arguments), build_config(preset, config, changes)
+
+    from fusedepth.training import team
+    from fusedepth.training.train import train
+
+    if devices > 1 and not team.is_launched():
+        raise typer.Exit(team.launch(devices, sys.argv[1:]))
+    try:
+        train(source, settings, out, overwrite=overwrite, device=device, started_s=started_s)
+    except KeyboardInterrupt:
+        print("Stopped. The same command, without --overwrite, resumes the run.", file=sys.stderr)
+        raise typer.Exit(130) from None

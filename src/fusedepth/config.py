@@ -1,0 +1,162 @@
+"""Everything that decides a training run. A preset is one value of `Config`."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from fusedepth.errors import UserError, describe_invalid
+
+Positive = Annotated[float, Field(gt=0)]
+Weight = Annotated[float, Field(ge=0)]
+Count = Annotated[int, Field(gt=0)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Width = Annotated[int, Field(ge=4, le=2048)]
+Side = Annotated[int, Field(ge=32, le=4096)]
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+
+class NetworkConfig(Settings):
+    encoder: Annotated[str, Field(pattern=r"^[\w.-]+$")] = "vit_small_patch14_dinov2.lvd142m"
+    """"vgg14" (the paper's) or a timm name."""
+    token_px: Annotated[int, Field(ge=4, le=64)] = 16
+    """Pixels of the network's input across one token of a ViT."""
+    fused_widths: tuple[Width, ...] = (16, 32, 64, 96, 128)
+    """Channels of each fused level, from stride 2 down. The encoder must have as many levels."""
+    decoder_widths: Annotated[tuple[Width, ...], Field(min_length=4)] = (16, 32, 48, 96)
+    """Channels of the decoder, from stride 2 down: one level fewer than the encoder."""
+    refinement_widths: Annotated[tuple[Width, ...], Field(min_length=1)] = (16,)
+    """Hidden channels of each super-resolution branch."""
+    activation: Literal["elu", "relu"] = "relu"
+    fusion: bool = True
+    coordconv: bool = True
+    refinement: bool = True
+    right_view: bool = False
+    """Also predict the right view's map from the left image, as the paper does."""
+
+    @model_validator(mode="after")
+    def _levels_agree(self) -> Self:
+        if len(self.fused_widths) != len(self.decoder_widths) + 1:
+            raise ValueError("fused_widths needs one more entry than decoder_widths")
+        return self
+
+
+class LossConfig(Settings):
+    appearance: Weight = 1.0
+    appearance_scales: Annotated[int, Field(ge=1, le=4)] = 1
+    """How many of the finest scales compare images. Hints act on every active scale."""
+    smoothness: Weight = 0.1
+    left_right: Weight = 0.0
+    """Needs `network.right_view`."""
+    occlusion: Weight = 0.0
+    """DVSO's pull towards the far distance."""
+    hints: Weight = 0.5
+    """The pull towards stereo matching."""
+    mask_unseen: bool = True
+    """Leave pixels that the other camera cannot see out of the appearance term."""
+
+
+class AugmentConfig(Settings):
+    mirror: Share = 0.5
+    """How often the views are mirrored and swapped."""
+    recolour: Share = 0.8
+    """How often colours change."""
+    gamma: tuple[Positive, Positive] = (0.8, 1.2)
+    brightness: tuple[Positive, Positive] = (0.7, 1.4)
+    channel_gain: tuple[Positive, Positive] = (0.9, 1.1)
+    recolour_targets: bool = False
+    """The loss sees the changed colours too, not only the network."""
+    max_zoom: Annotated[float, Field(ge=1, le=4)] = 1.0
+    """The strongest zoom and crop, in phases that zoom."""
+
+
+class Phase(Settings):
+    until: Share = 1.0
+    """The share of the run at which this phase ends."""
+    scales: Annotated[int, Field(ge=1, le=4)] = 4
+    """How many of the finest scales are trained."""
+    regularise: bool = True
+    """Whether the smoothness and occlusion terms are on."""
+    zoom: bool = False
+
+
+class Config(Settings):
+    """Fields left as None are chosen from the footage and the machine when a run starts."""
+
+    network: NetworkConfig = NetworkConfig()
+    loss: LossConfig = LossConfig()
+    augment: AugmentConfig = AugmentConfig()
+    phases: Annotated[tuple[Phase, ...], Field(min_length=1)] = (Phase(until=0.8, zoom=True), Phase())
+
+    pretrained: bool = True
+    encoder_weights: str | None = None
+    """A local safetensors file to take the encoder's weights from, instead of the hub."""
+    init: str | None = None
+    """A model to fine-tune. Its network replaces `network`."""
+
+    size: tuple[Side, Side] | None = None
+    """The network's width and height."""
+    max_disparity: Positive | None = None
+    """The largest disparity that the network can give, as a fraction of the width."""
+    start_disparity: Positive | None = None
+    """What the untrained network gives, in the same unit."""
+
+    steps: Count | None = None
+    epochs: Positive | None = None
+    minutes: Positive | None = None
+    batch_size: Count | None = None
+    """Pairs a step on each device."""
+    learning_rate: Positive = 1e-3
+    encoder_rate: Weight = 0.05
+    """A pretrained encoder's share of the learning rate."""
+    frozen_blocks: Annotated[int, Field(ge=0)] = 0
+    """How many of a pretrained ViT's first blocks stay as they are, which saves their backward pass."""
+    weight_decay: Weight = 0.01
+    max_gradient_norm: Weight = 2.0
+    """0 turns clipping off."""
+    schedule: Literal["linear", "halving"] = "linear"
+    """Warm up, hold and fall to zero; or the paper's halving at 60% and 80%."""
+
+    holdout: Annotated[float, Field(ge=0, le=0.5)] = 0.05
+    """The share of the footage kept back to pick the model. With 0, the last weights are saved."""
+    thin: bool = True
+    """Drop frames that hardly differ from the one before."""
+    favour_novel: bool = True
+    """Draw a frame more often the more it differs from the one before."""
+    cache_gb: Positive = 32.0
+    """The most disk that decoded footage may take. Longer footage is sampled evenly."""
+    post_process: bool = False
+    """Whether the model blends in its prediction for the mirrored image by default."""
+
+    seed: Annotated[int, Field(ge=0)] = 0
+    precision: Literal["auto", "bfloat16", "float32"] = "auto"
+    compile: bool | None = None
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if sum(length is not None for length in (self.steps, self.epochs, self.minutes)) > 1:
+            raise ValueError("give only one of steps, epochs and minutes")
+        if self.loss.left_right and not self.network.right_view:
+            raise ValueError("loss.left_right needs network.right_view")
+        ends = [phase.until for phase in self.phases]
+        if ends != sorted(ends) or ends[-1] != 1:
+            raise ValueError("phases must be in order, and the last must end at 1")
+        return self
+
+    def changed(self, changes: dict[str, Any], source: str = "options") -> "Config":
+        """A copy with nested `changes` applied and checked. `source` names them in the error."""
+        values = self.model_dump()
+        if changes.keys() & set(LENGTHS):
+            values |= dict.fromkeys(LENGTHS)
+        for key, value in changes.items():
+            nested = isinstance(value, dict) and isinstance(values.get(key), dict)
+            values[key] = values[key] | value if nested else value
+        try:
+            return Config.model_validate(values)
+        except ValidationError as error:
+            raise UserError(f"{source}: {describe_invalid(error)}.") from None
+
+
+LENGTHS = ("steps", "epochs", "minutes")

@@ -1,0 +1,44 @@
+"""KITTI's raw, odometry, object and 2015 calibrations."""
+
+import re
+
+import numpy as np
+
+from fusedepth.data.calibration.formats import (
+    Calibration,
+    Document,
+    FrameFacts,
+    lens_from,
+    numbers,
+    only,
+    rig_from_projections,
+    size_from,
+    stated_rectification,
+)
+from fusedepth.geometry.rectification import Rectification
+
+SIGNATURE = r"^\s*(P_rect_0[02]|P[02])\s*:\s*[-+\d]"
+
+
+def entries(text: str) -> dict[str, np.ndarray]:
+    lines = re.findall(r"^\s*(\w+)\s*:(.*)$", text, re.MULTILINE)
+    return {key: numbers(values.split()) for key, values in lines if key != "calib_time"}
+
+
+def read(documents: list[Document], frames: FrameFacts) -> Calibration:
+    values = entries(only(documents)[0].text)
+    is_grey = bool({"image_0", "image_00"} & set(frames.path.parts[-3:]))
+    cameras = (0, 1) if is_grey or not {"P2", "P_rect_02"} & values.keys() else (2, 3)
+    if f"P{cameras[0]}" in values:
+        rig = rig_from_projections(frames.size, *(values[f"P{camera}"] for camera in cameras))
+        return Calibration(Rectification.unneeded(rig), states_size=False)
+
+    def both(key: str) -> list[np.ndarray]:
+        return [values[f"{key}_0{camera}"] for camera in cameras]
+
+    states_size = f"S_rect_0{cameras[0]}" in values
+    rig = rig_from_projections(size_from(both("S_rect")[0]) if states_size else frames.size, *both("P_rect"))
+    if f"S_0{cameras[0]}" in values and size_from(both("S")[0]) == frames.size != rig.left.size:
+        lenses = [lens_from(frames.size, *raw) for raw in zip(both("K"), both("D"))]  # the "extract" drives
+        return Calibration(stated_rectification(lenses, both("R_rect"), rig))
+    return Calibration(Rectification.unneeded(rig), states_size)

@@ -1,0 +1,100 @@
+"""Tracks: one camera's frames, wherever they are stored."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from fusedepth.data.images import decode_image
+from fusedepth.data.video import open_video, rgb_from_frame
+from fusedepth.errors import UserError
+
+Loader = Callable[[], np.ndarray]
+"""Finishes reading one RGB frame, on any thread. Raises `UserError` if the frame is bad."""
+
+
+class Track(ABC):
+    files: list[Path]
+
+    @abstractmethod
+    def label(self, index: int) -> str: ...
+
+    @abstractmethod
+    def read(self, indices: Sequence[int]) -> Iterator[Loader]:
+        """One loader for each of the ascending indices."""
+
+
+class ImageTrack(Track):
+    def __init__(self, files: list[Path]) -> None:
+        self.files = files
+
+    def label(self, index: int) -> str:
+        return str(self.files[index])
+
+    def read(self, indices: Sequence[int]) -> Iterator[Loader]:
+        return (partial(decode_image, self.files[index]) for index in indices)
+
+
+class StreamTrack(Track):
+    """Frames that are read in order, with seeks over long gaps."""
+
+    SEEK_GAP = 150  # about one group of pictures: nearer frames are quicker to decode through
+    times_s: np.ndarray
+
+    @abstractmethod
+    def frames_from(self, index: int) -> Generator[tuple[int, Loader]]:
+        """Numbered frames, starting at or before `index`."""
+
+    def read(self, indices: Sequence[int]) -> Iterator[Loader]:
+        done = 0
+        while done < len(indices):
+            first = done
+            try:
+                with closing(self.frames_from(indices[done])) as frames:
+                    for index, loader in frames:
+                        while done < len(indices) and indices[done] <= index:
+                            yield loader if indices[done] == index else partial(self._fail, indices[done])
+                            done += 1
+                        if done == len(indices) or (done > first and indices[done] - index > self.SEEK_GAP):
+                            break
+            except UserError:
+                pass  # a damaged stretch costs its own frames, and reading starts again behind it
+            if done == first:
+                yield partial(self._fail, indices[done])
+                done += 1
+
+    def _fail(self, index: int) -> np.ndarray:
+        raise UserError(f"{self.label(index)}: cannot be decoded.")
+
+
+class VideoTrack(StreamTrack):
+    def __init__(self, path: Path) -> None:
+        self.files = [path]
+        with open_video(path) as (container, stream):
+            packets = container.demux(stream)
+            stamps = [packet.pts for packet in packets if packet.size and not packet.is_discard]
+            # AVI stores no presentation times, so its frames can only be counted.
+            self.is_counted = None in stamps or container.format.name == "avi"
+            self.stamps = np.arange(len(stamps)) if self.is_counted else np.sort(np.array(stamps))
+            tick = 1 / (stream.average_rate or 30) if self.is_counted else stream.time_base
+        if not stamps:
+            raise UserError(f"{path}: holds no frames.")
+        self.times_s = (self.stamps - self.stamps[0]) * float(tick or 1)
+        if self.is_counted:
+            self.SEEK_GAP = len(stamps)
+
+    def label(self, index: int) -> str:
+        return f"{self.files[0]}, frame {index}"
+
+    def frames_from(self, index: int) -> Generator[tuple[int, Loader]]:
+        with open_video(self.files[0]) as (container, stream):
+            if index > self.SEEK_GAP:
+                # Transport streams land after the time asked for, so they need a run-up.
+                run_up = self.SEEK_GAP if container.format.name == "mpegts" else 0
+                container.seek(int(self.stamps[index - run_up]), stream=stream)
+            for count, frame in enumerate(container.decode(stream)):
+                at = count if self.is_counted else int(np.searchsorted(self.stamps, frame.pts or 0))
+                yield at, partial(rgb_from_frame, frame)

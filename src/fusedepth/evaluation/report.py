@@ -1,0 +1,117 @@
+"""The self-contained HTML page that `train` and `evaluate` leave."""
+
+import base64
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import cv2
+import numpy as np
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from fusedepth.data.images import encode_image
+from fusedepth.evaluation.metrics import TITLES
+from fusedepth.evaluation.scoring import DISTANCE_EDGES_M, Result
+from fusedepth.files import write_bytes
+from fusedepth.geometry.view import resize
+from fusedepth.inference.pictures import colour_depth, colour_error, depth_picture, span_of
+
+PICTURE_WIDTH = 640
+
+
+@dataclass(frozen=True)
+class Curve:
+    title: str
+    steps: list[int]
+    values: list[float]
+
+    @property
+    def points(self) -> list[tuple[float, float]]:
+        """As shares of the plot, from the top left. The axis starts at zero."""
+        return [(step / self.steps[-1], 1 - value / self.top) for step, value in zip(self.steps, self.values)]
+
+    @property
+    def top(self) -> float:
+        return 1.1 * max(self.values) or 1.0
+
+
+@dataclass(frozen=True)
+class Example:
+    """One frame as JPEG data URLs: the image and its truth, then each subject's depth and error."""
+
+    kind: str
+    name: str
+    image: str
+    truth: str
+    panels: list[tuple[str, str]]
+    errors: list[float]
+
+
+@dataclass
+class Report:
+    title: str
+    lead: str
+    rig: list[str]
+    results: list[Result]
+    truth_name: str
+    is_metric: bool = True
+    curves: list[Curve] = field(default_factory=list)
+    examples: list[Example] = field(default_factory=list)
+
+    def telling_frames(self) -> dict[str, int]:
+        """The best, the typical and the worst frame, by the first subject's error."""
+        common = [
+            index for index in self.results[0].by_frame if all(index in one.by_frame for one in self.results)
+        ]
+        ranked = sorted(common, key=lambda index: self.results[0].by_frame[index]["abs_rel"])
+        return {"Best": ranked[0], "Typical": ranked[len(ranked) // 2], "Worst": ranked[-1]} if ranked else {}
+
+    def add_example(
+        self, kind: str, index: int, name: str, image: np.ndarray, truth: np.ndarray, depths: list[np.ndarray]
+    ) -> None:
+        """`truth` is 0 where unknown, and has the shape of each of `depths`."""
+        size = PICTURE_WIDTH, max(1, round(PICTURE_WIDTH * image.shape[0] / image.shape[1]))
+        span = span_of(np.where(truth > 0, truth, depths[0]))
+
+        def shown(values: np.ndarray) -> np.ndarray:
+            return cv2.resize(values.astype(np.float32), size, interpolation=cv2.INTER_NEAREST_EXACT)
+
+        def where_known(values: np.ndarray) -> np.ndarray:
+            """Lidar's single pixels are grown until they can be seen."""
+            sparse = np.where(truth > 0, np.nan_to_num(values, nan=-1), -1).astype(np.float32)
+            grown = np.where(sparse < 0, cv2.dilate(sparse, np.ones((3, 3), np.uint8)), sparse)
+            return shown(np.where(grown < 0, np.nan, grown))
+
+        panels = [
+            (
+                _data_url(depth_picture(shown(depth), span, self.is_metric)),
+                _data_url(colour_error(where_known(np.abs(depth / np.maximum(truth, 1e-6) - 1).clip(max=1)))),
+            )
+            for depth in depths
+        ]
+        pictures = _data_url(resize(image, size)), _data_url(colour_depth(where_known(truth), span))
+        errors = [result.by_frame[index]["abs_rel"] for result in self.results]
+        self.examples.append(Example(kind, name, *pictures, panels, errors))
+
+    def distance_rows(self) -> list[tuple[str, float, list[float]]]:
+        """Each band of true depth, its share of the pixels, and each subject's Abs Rel there."""
+        counts = self.results[0].by_distance.counts
+        rows = []
+        for band in np.flatnonzero(counts > 0.001 * counts.sum()) if self.is_metric else ():
+            near, far = DISTANCE_EDGES_M[band : band + 2]
+            errors = [
+                one.by_distance.sums[band] / max(one.by_distance.counts[band], 1) for one in self.results
+            ]
+            name = f"{near:g} to {far:g} m" if np.isfinite(far) else f"over {near:g} m"
+            rows.append((name, counts[band] / counts.sum(), errors))
+        return rows
+
+    def write(self, path: Path) -> None:
+        pages = Environment(
+            loader=PackageLoader("fusedepth.evaluation", "."), autoescape=True, undefined=StrictUndefined
+        )
+        page = pages.get_template("report.html").render(report=self, titles=TITLES)
+        write_bytes(path, page.encode(errors="replace"))
+
+
+def _data_url(picture: np.ndarray) -> str:
+    return "data:image/jpeg;base64," + base64.b64encode(encode_image(picture, ".jpg")).decode()

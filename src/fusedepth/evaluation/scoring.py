@@ -1,0 +1,81 @@
+"""Scoring a subject on a protocol's frames."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from fusedepth.console import track
+from fusedepth.errors import UserError
+from fusedepth.evaluation.frames import MIN_DEPTH_M, Frame, Truth
+from fusedepth.evaluation.metrics import TITLES, Scores, mean_scores
+from fusedepth.evaluation.subjects import Subject
+from fusedepth.parallel import parallel_map
+
+DISTANCE_EDGES_M = np.array([0, 0.5, 1, 2, 3, 5, 10, 15, 20, 30, 40, 60, 80, 160, np.inf])
+
+
+@dataclass
+class ErrorByDistance:
+    """Relative errors, pooled over all pixels in each band of true depth."""
+
+    sums: np.ndarray = field(default_factory=lambda: np.zeros(len(DISTANCE_EDGES_M) - 1))
+    counts: np.ndarray = field(default_factory=lambda: np.zeros(len(DISTANCE_EDGES_M) - 1))
+
+    def add(self, truth_m: np.ndarray, depth_m: np.ndarray) -> None:
+        bands = np.searchsorted(DISTANCE_EDGES_M[1:-1], truth_m, side="right")
+        self.sums += np.bincount(bands, np.abs(depth_m - truth_m) / truth_m, len(self.sums))
+        self.counts += np.bincount(bands, minlength=len(self.sums))
+
+
+@dataclass
+class Result:
+    name: str
+    notes: list[str]
+    by_frame: dict[int, Scores] = field(default_factory=dict)
+    """By the frame's index; a frame with nothing to score is absent."""
+    by_distance: ErrorByDistance = field(default_factory=ErrorByDistance)
+
+    @property
+    def scores(self) -> Scores:
+        return mean_scores(list(self.by_frame.values()))
+
+
+def predicted(
+    subject: Subject, frame: Frame, truth: Truth, median_scaling: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """The (H, W) depth as the protocol scores it, and the pixels that can be scored."""
+    depth_m = truth.as_scored(subject.depth_m(frame, truth))
+    valid = (truth.depth_m > 0) & ~np.isnan(depth_m)
+    if median_scaling and valid.any():
+        depth_m = depth_m * (np.median(truth.depth_m[valid]) / np.median(depth_m[valid]))
+    return depth_m, valid
+
+
+def score(subject: Subject, frames: list[Frame], median_scaling: bool = False) -> Result:
+    result = Result(subject.name, subject.notes(frames))
+    known = 0
+    truths = parallel_map(lambda frame: frame.truth(), frames)
+    for index, truth in enumerate(track(truths, f"Scoring {subject.name}", len(frames))):
+        depth_m, valid = predicted(subject, frames[index], truth, median_scaling)
+        known += np.count_nonzero(truth.depth_m)
+        if valid.any():
+            result.by_frame[index] = truth.score(depth_m, valid)
+            result.by_distance.add(truth.depth_m[valid], depth_m[valid].clip(MIN_DEPTH_M, truth.cap_m))
+    if not result.by_frame:
+        raise UserError(f"{frames[0].image.parent}: no pixel has both a true depth and a prediction.")
+    if unseen := known - result.by_distance.counts.sum():
+        result.notes.append(
+            f"{unseen / known:.1%} of the truth lies outside the model's view, and is not scored."
+        )
+    if median_scaling:
+        result.notes.append("Each prediction is scaled to its truth's median.")
+    return result
+
+
+def table_text(results: list[Result]) -> str:
+    width = max(len(result.name) for result in results)
+    lines = [" " * width + "".join(f"{TITLES[name]:>10}" for name in results[0].scores)]
+    lines += [
+        f"{one.name:{width}}" + "".join(f"{value:10.4f}" for value in one.scores.values()) for one in results
+    ]
+    return "\n".join(lines + [f"{one.name}: {note}" for one in results for note in one.notes])

@@ -1,0 +1,103 @@
+"""What can be scored: a model, or a file of disparities from another system."""
+
+import re
+from pathlib import Path
+from typing import Protocol
+
+import cv2
+import numpy as np
+
+from fusedepth.data.images import decode_image
+from fusedepth.errors import UserError
+from fusedepth.evaluation.depth_maps import resized_depth
+from fusedepth.evaluation.frames import Frame, Truth
+from fusedepth.geometry.camera import same_aspect
+from fusedepth.inference.camera_options import CameraOptions
+from fusedepth.inference.cameras import CameraChoice
+from fusedepth.inference.model import Model
+
+_KITTI_DRIVE = re.compile(r"\d{4}_\d\d_\d\d_drive_\d{4}")
+MONODEPTH2_SCALE = 0.058
+
+
+class Subject(Protocol):
+    name: str
+
+    def depth_m(self, frame: Frame, truth: Truth) -> np.ndarray:
+        """At the truth's size."""
+
+    def notes(self, frames: list[Frame]) -> list[str]:
+        """What a reader of the scores must know."""
+
+
+class ModelSubject:
+    def __init__(self, name: str, model: Model, cameras: CameraOptions) -> None:
+        self.name, self.model, self.cameras = name, model, cameras
+
+    def depth_m(self, frame: Frame, truth: Truth) -> np.ndarray:
+        image = decode_image(frame.image)
+        if not same_aspect(image.shape[1::-1], truth.depth_m.shape[::-1]):
+            raise UserError(f"{frame.image}: its ground truth has another shape, {truth.depth_m.shape}.")
+        known = truth.rig.left if truth.rig and self.model.info.is_metric else None
+        choice = CameraChoice(known) if known else self.cameras.choice_for(image.shape[1::-1])
+        return resized_depth(self.model.depth_for(image, choice), truth.depth_m.shape)
+
+    def notes(self, frames: list[Frame]) -> list[str]:
+        seen, tested = set(self.model.info.sequences), {frame.sequence for frame in frames}
+        notes = ["Flip post-processing is on."] if self.model.post_process else []
+        if shared := sorted(seen & tested):
+            return [
+                *notes,
+                f"The model trained on {len(shared)} sequence(s) under test: {', '.join(shared[:5])}.",
+            ]
+        if all(_KITTI_DRIVE.match(name or "") for name in seen | tested):
+            return [*notes, "None of the sequences under test was in the model's footage."]
+        return [
+            *notes,
+            "Whether the model trained on these scenes cannot be known from the sequences' names.",
+        ]
+
+
+class DisparitySubject:
+    """monodepth's exchange format: (N, H, W) fractions of the width."""
+
+    def __init__(self, path: Path, scale: float, frames: list[Frame]) -> None:
+        self.name, self.scale = str(path), scale
+        try:
+            self.maps = np.load(path, mmap_mode="r")
+        except (OSError, ValueError, EOFError):
+            raise UserError(f"{path}: missing, truncated or not a .npy array.") from None
+        # For eigen-improved, the file may cover the whole list or only the frames that have truth.
+        covers_list = self.maps.ndim == 3 and len(self.maps) > frames[-1].position + 1 > len(frames)
+        if (
+            self.maps.ndim != 3
+            or len(self.maps) not in (len(frames), frames[-1].position + 1)
+            and not covers_list
+        ):
+            raise UserError(f"{path}: has shape {self.maps.shape}, but ({len(frames)}, H, W) is needed.")
+        compact = len(self.maps) == len(frames)
+        self.rows = {frame.position: row if compact else frame.position for row, frame in enumerate(frames)}
+
+        sample = self.maps[:, ::4, ::4] * scale
+        if (
+            not np.isfinite(sample).all()
+            or sample.min() < -0.01
+            or sample.max() > 1
+            or np.median(sample) > 0.2
+        ):
+            raise UserError(
+                f"{path}: values from {sample.min():.3g} to {sample.max():.3g} cannot be disparities as fractions "
+                f"of the width. Give their unit with --disparity-scale: {MONODEPTH2_SCALE} for monodepth2's files, "
+                "or 1 / width for pixels."
+            )
+
+    def depth_m(self, frame: Frame, truth: Truth) -> np.ndarray:
+        if truth.rig is None:
+            raise UserError(f"{self.name}: disparities need a rig, so they take only the KITTI protocols.")
+        disparity = self.maps[self.rows[frame.position]].astype(np.float32) * np.float32(self.scale)
+        return truth.rig.depth_m_from_disparity(
+            cv2.resize(disparity, truth.depth_m.shape[::-1]).astype(float)
+        )
+
+    def notes(self, frames: list[Frame]) -> list[str]:
+        return ["Whether its model trained on these scenes cannot be known from a disparity file."]

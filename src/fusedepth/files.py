@@ -1,0 +1,66 @@
+"""Small text files in, whole files out."""
+
+import os
+import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from natsort import natsorted, ns
+from platformdirs import user_cache_path
+
+from fusedepth.errors import UserError
+
+MAX_SETTINGS_BYTES = 1 << 20
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("FUSEDEPTH_CACHE") or user_cache_path("fusedepth"))
+
+
+def read_text(path: Path, max_bytes: int = MAX_SETTINGS_BYTES) -> str:
+    if not path.is_file():
+        raise UserError(f"{path}: no such file.")
+    if path.stat().st_size > max_bytes:
+        raise UserError(f"{path}: larger than the limit of {max_bytes >> 20} MiB for this kind of file.")
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise UserError(f"{path}: not UTF-8 text. Save it as UTF-8.") from None
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(read_text(path))
+    except tomllib.TOMLDecodeError as error:
+        raise UserError(f"{path}: not valid TOML: {error}.") from None
+
+
+def children(folder: Path) -> list[Path]:
+    """A folder's visible entries, with `image2` before `image10`."""
+    names = (entry.name for entry in folder.iterdir()) if folder.is_dir() else ()
+    return [folder / name for name in natsorted(names, alg=ns.IGNORECASE) if not name.startswith(".")]
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yield a scratch path that replaces `path` only once it is completely written."""
+    scratch = path.with_name(f".partial.{path.name}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        yield scratch
+        scratch.replace(path)
+    except OSError as error:
+        raise UserError(f"{path}: could not be written: {error.strerror or error}.") from None
+    finally:
+        if path.parent.is_dir():
+            scratch.unlink(missing_ok=True)
+
+
+def write_bytes(path: Path, content: bytes) -> None:
+    """Write atomically and flush to the disk, so that a power cut leaves the old file or the new one."""
+    with atomic(path) as scratch, scratch.open("wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())

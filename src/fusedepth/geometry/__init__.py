@@ -1,0 +1,1 @@
+"""Cameras, rigs, rectification and warping. Imports nothing else of ours."""

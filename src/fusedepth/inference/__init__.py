@@ -1,0 +1,1 @@
+"""From an image to depth in metres, and on to files and exported graphs."""

@@ -1,0 +1,1 @@
+"""Training: losses, schedule, the loop and the run folder."""

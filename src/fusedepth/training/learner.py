@@ -1,0 +1,119 @@
+"""One optimisation step. On CUDA, nothing here waits for the device."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+
+from fusedepth.config import Config
+from fusedepth.data.batches import Batch
+from fusedepth.hardware import can_compile, uses_bfloat16
+from fusedepth.network.depth_network import DepthNetwork
+from fusedepth.training.losses import total_loss
+from fusedepth.training.schedule import phase_at, rate_factor
+from fusedepth.training.team import Team
+
+
+class Learner:
+    def __init__(self, network: DepthNetwork, config: Config, reference_m: float, team: Team) -> None:
+        device = team.device
+        if team.size > 1 and device.type == "cuda":
+            network = nn.SyncBatchNorm.convert_sync_batchnorm(network)
+        self.network: DepthNetwork = network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.config, self.reference_m, self.device = config, reference_m, device
+        self.bfloat16 = uses_bfloat16(device, config.precision)
+        torch.backends.cudnn.benchmark = True
+
+        if config.pretrained:
+            network.encoder.freeze(config.frozen_blocks)
+        self.parameters = {
+            name: weight for name, weight in network.named_parameters() if weight.requires_grad
+        }
+        self.optimizer = torch.optim.AdamW(self._groups(), fused=True)
+        self.statistics = [buffer for name, buffer in network.named_buffers() if "running_" in name]
+
+        self.forward: nn.Module = network
+        self.loss = total_loss
+        if team.size > 1:
+            # The late phases leave the coarse heads without gradients when there is no refinement.
+            self.forward = DistributedDataParallel(
+                network, find_unused_parameters=not config.network.refinement
+            )
+        if config.compile and can_compile(device):
+            graphs = device.type == "cuda" and team.size == 1
+            self.forward = torch.compile(
+                self.forward, dynamic=False, mode="reduce-overhead" if graphs else None
+            )  # type: ignore[assignment]
+            self.loss = torch.compile(total_loss, dynamic=False)
+
+    def _groups(self) -> list[dict]:
+        config = self.config
+        groups: dict[tuple[float, float], list[Tensor]] = {}
+        for name, weight in self.parameters.items():
+            share = config.encoder_rate if config.pretrained and name.startswith("encoder.backbone.") else 1.0
+            groups.setdefault((share, config.weight_decay * (weight.ndim > 1)), []).append(weight)
+        return [
+            {"params": group, "share": share, "weight_decay": decay}
+            for (share, decay), group in groups.items()
+        ]
+
+    def autocast(self) -> torch.autocast:
+        return torch.autocast(self.device.type, torch.bfloat16, self.bfloat16)
+
+    def backward(self, batch: Batch, progress: float) -> Tensor:
+        self.optimizer.zero_grad()
+        with self.autocast():
+            scales = self.forward(batch.network_input, batch.extent)
+        loss = self.loss(scales, batch, self.config.loss, phase_at(self.config, progress), self.reference_m)
+        # A loss can be non-finite while its gradients are not. This passes it on to them, and so to every rank.
+        (loss * (1 + 0 * loss.detach())).backward()
+        return loss.detach()
+
+    def step(self, batch: Batch, progress: float) -> Tensor:
+        """Returns the loss, or NaN if the step was not finite and so changed nothing."""
+        if self.config.compile:
+            torch.compiler.cudagraph_mark_step_begin()
+        before = torch.cat(self.statistics) if self.statistics else None
+        loss = self.backward(batch, progress)
+        norm = nn.utils.get_total_norm(
+            [weight.grad for weight in self.parameters.values() if weight.grad is not None]
+        )
+        finite = norm.isfinite()
+        for group in self.optimizer.param_groups:
+            group["lr"] = self.config.learning_rate * group["share"] * rate_factor(self.config, progress)
+
+        limit = self.config.max_gradient_norm or torch.inf
+        if self.device.type != "mps":
+            # The fused kernel's inputs for mixed precision skip and clip the step with no wait and no extra pass.
+            vars(self.optimizer).update(found_inf=(~finite).float(), grad_scale=(norm / limit).clamp(min=1))
+            self.optimizer.step()
+        elif finite:
+            nn.utils.clip_grads_with_norm_(self.parameters.values(), limit, norm)
+            self.optimizer.step()
+
+        if before is not None:
+            kept = torch.where(finite, torch.cat(self.statistics), before)
+            torch._foreach_copy_(
+                [buffer.data for buffer in self.statistics], kept.split(list(map(len, self.statistics)))
+            )
+        return torch.where(finite, loss, torch.nan)
+
+    def state(self) -> dict[str, Tensor]:
+        tensors = {f"network/{name}": tensor for name, tensor in self.network.state_dict().items()}
+        for name, weight in self.parameters.items():
+            tensors |= {
+                f"{kind}/{name}": tensor for kind, tensor in self.optimizer.state.get(weight, {}).items()
+            }
+        return tensors
+
+    def restore(self, tensors: dict[str, Tensor]) -> None:
+        self.network.load_state_dict({name: tensors[f"network/{name}"] for name in self.network.state_dict()})
+        for name, weight in self.parameters.items():
+            if f"step/{name}" in tensors:
+                # The fused kernel needs the moments laid out in memory as their weights are.
+                moments = {
+                    kind: torch.empty_like(weight).copy_(tensors[f"{kind}/{name}"])
+                    for kind in ("exp_avg", "exp_avg_sq")
+                }
+                self.optimizer.state[weight] = moments | {
+                    "step": tensors[f"step/{name}"].to(self.device, copy=True)
+                }

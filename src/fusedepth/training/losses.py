@@ -1,0 +1,109 @@
+"""The loss terms. Everything here is float32: SSIM's variances cancel badly in 16 bits."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from fusedepth.config import LossConfig, Phase
+from fusedepth.data.batches import Batch
+from fusedepth.geometry.warp import columns_from_shift, disparity_from_q, sample_columns, seen_from_right
+
+SSIM_SHARE = 0.85
+
+
+def _box(image: Tensor) -> Tensor:
+    """3x3 means, without padding. Sums of slices are quicker than pooling, and fuse when compiled."""
+    rows = image[..., :-2, :] + image[..., 1:-1, :] + image[..., 2:, :]
+    return (rows[..., :-2] + rows[..., 1:-1] + rows[..., 2:]) / 9
+
+
+def ssim(a: Tensor, b: Tensor) -> Tensor:
+    """Wang et al. 2004, over 3x3 boxes: two (B, C, H, W) images -> (B, C, H - 2, W - 2)."""
+    mean_a, mean_b = _box(a), _box(b)
+    product, squares = mean_a * mean_b, mean_a * mean_a + mean_b * mean_b
+    covariance, variances = _box(a * b) - product, _box(a * a + b * b) - squares
+    return (
+        (2 * product + 0.01**2) * (2 * covariance + 0.03**2) / ((squares + 0.01**2) * (variances + 0.03**2))
+    )
+
+
+def masked_mean(values: Tensor, mask: Tensor) -> Tensor:
+    """(B, 1, H, W) -> (B,). By sample, so that a batch's loss is the mean of its parts'."""
+    return (values * mask).sum((1, 2, 3)) / mask.sum((1, 2, 3)).clamp(min=1)
+
+
+def appearance(image: Tensor, rebuilt: Tensor, mask: Tensor) -> Tensor:
+    """Godard et al. 2017: (B,) mix of SSIM and L1."""
+    structure = ((1 - ssim(image, rebuilt)) / 2).clamp(0, 1).mean(1, keepdim=True)
+    difference = (image - rebuilt).abs().mean(1, keepdim=True)
+    whole_boxes = (_box(mask) > 0.99).float()
+    return SSIM_SHARE * masked_mean(structure, whole_boxes) + (1 - SSIM_SHARE) * masked_mean(difference, mask)
+
+
+def smoothness(disparity: Tensor, image: Tensor) -> Tensor:
+    """Godard et al. 2017: (B,) edge-aware gradients, in x and in y."""
+    along_x, along_y = (
+        (disparity.diff(dim=axis).abs() * (-image.diff(dim=axis).abs().mean(1, keepdim=True)).exp()).mean(
+            (1, 2, 3)
+        )
+        for axis in (3, 2)
+    )
+    return along_x + along_y
+
+
+def hint_error(q: Tensor, hint_q: Tensor) -> Tensor:
+    """After Watson et al. 2019: (B,) distance in log depth from stereo matching, where it has an answer."""
+    return masked_mean((q.log() - hint_q.clamp(min=1e-6).log()).abs(), (hint_q > 0).float())
+
+
+def _shrunk(maps: Tensor, like: Tensor) -> Tensor:
+    """(B, V, C, H, W) by area averaging."""
+    if maps.shape[-2:] == like.shape[-2:]:
+        return maps
+    return F.adaptive_avg_pool2d(maps.flatten(1, 2), like.shape[-2:]).unflatten(1, maps.shape[1:3])  # type: ignore[arg-type]
+
+
+def _view_terms(q: Tensor, batch: Batch, config: LossConfig, reference_m: float) -> tuple[Tensor, ...]:
+    """The (B,) appearance, smoothness, left-right and occlusion terms at one scale, summed over q's views."""
+    images, valid = _shrunk(batch.images, q), _shrunk(batch.valid, q)
+    regularised = q * reference_m  # the paper's unit: disparity at the reference baseline
+    terms = []
+    for view in range(q.shape[1]):
+        own, other = slice(view, view + 1), 1 - view
+        disparity = disparity_from_q(q[:, own], batch.baseline_m, batch.offset)
+        columns = columns_from_shift(disparity if view else -disparity)
+        mask = (valid[:, view] * sample_columns(valid[:, other], columns.detach()) > 0.99).float()
+        if config.mask_unseen and view == 0:
+            mask = mask * seen_from_right(columns.detach())
+        left_right = torch.zeros_like(batch.offset)
+        if config.left_right:
+            warped = sample_columns(regularised[:, other : other + 1], columns)
+            left_right = masked_mean((regularised[:, own] - warped).abs(), mask)
+        rebuilt = sample_columns(images[:, other], columns)
+        smooth = smoothness(regularised[:, own], images[:, view])
+        terms.append(
+            (
+                appearance(images[:, view], rebuilt, mask),
+                smooth,
+                left_right,
+                regularised[:, own].mean((1, 2, 3)),
+            )
+        )
+    return tuple(torch.stack(views).sum(0) for views in zip(*terms))
+
+
+def total_loss(
+    scales: list[Tensor], batch: Batch, config: LossConfig, phase: Phase, reference_m: float
+) -> Tensor:
+    """`scales` is the network's output, finest first."""
+    total = torch.zeros_like(batch.offset)
+    for scale, q in enumerate(scales[: phase.scales]):
+        if scale < config.appearance_scales:
+            looks, smooth, left_right, nearness = _view_terms(q, batch, config, reference_m)
+            total = total + config.appearance * looks + config.left_right * left_right
+            if phase.regularise:
+                total = total + config.smoothness / 2**scale * smooth + config.occlusion * nearness
+        if config.hints:
+            hint_q = F.interpolate(batch.hint_q, q.shape[-2:], mode="nearest-exact")
+            total = total + config.hints / 2**scale * hint_error(q[:, :1], hint_q)
+    return total.mean()

@@ -1,0 +1,86 @@
+"""Choosing, from the footage and the machine, what the user left open."""
+
+import math
+from typing import Any
+
+import torch
+
+from fusedepth.config import Config
+from fusedepth.data.footage import Footage
+from fusedepth.geometry.camera import Rig, Size, same_aspect
+from fusedepth.hardware import can_compile
+from fusedepth.parallel import CORES
+
+GPU_PIXELS, CPU_PIXELS = 640 * 192, 320 * 96
+GPU_BATCH, CPU_BATCH = 16, 8
+TRAINING_BYTES_PER_PIXEL = 2500  # a generous bound for activations and their gradients
+COMPILE_FROM_IMAGES, COMPILE_FROM_MINUTES = 150_000, 8
+PAIRS_PER_CORE_MINUTE = 100  # what a timed run can take in while leaving most of its time for training
+
+
+def network_size(footage: Size, pixels: int) -> Size:
+    """About `pixels` in the footage's shape, in multiples of 16, and no larger than the footage."""
+    scale = min(1.0, math.sqrt(pixels / (footage[0] * footage[1])))
+    short = max(32, 16 * round(min(footage) * scale / 16))
+    long = max(32, 16 * round(short * max(footage) / min(footage) / 16))
+    return (long, short) if footage[0] >= footage[1] else (short, long)
+
+
+def network_rigs(footage: list[Footage], size: Size) -> list[Rig]:
+    """The first rig fills the network's frame. One of another shape is fitted inside it, never squashed."""
+    first = footage[0].rig.left
+    rigs = []
+    for one in footage:
+        camera = one.rig.left
+        if same_aspect(camera.size, first.size):
+            rigs.append(one.rig.resized(size))
+            continue
+        shares = camera.width / first.width, camera.height / first.height
+        width, height = (max(1, round(side * share / max(shares))) for side, share in zip(size, shares))
+        rigs.append(
+            one.rig.resized((width, height)).cropped((width - size[0]) // 2, (height - size[1]) // 2, size)
+        )
+    return rigs
+
+
+def max_pairs(config: Config) -> int | None:
+    return None if config.minutes is None else max(1000, int(config.minutes * CORES * PAIRS_PER_CORE_MINUTE))
+
+
+def fit_to_footage(config: Config, footage: list[Footage], device: torch.device) -> Config:
+    on_cpu = device.type == "cpu"
+    size = config.size or network_size(footage[0].rig.left.size, CPU_PIXELS if on_cpu else GPU_PIXELS)
+    # Disparities are stated for the first rig's baseline.
+    ratios = [footage[0].rig.baseline_m / one.rig.baseline_m for one in footage]
+    nearest = max(one.max_parallax * ratio for one, ratio in zip(footage, ratios))
+    max_disparity = config.max_disparity or round(2 * nearest * config.augment.max_zoom, 4)
+    start = min(config.start_disparity or round(footage[0].parallax(0.6), 5), max_disparity / 2)
+
+    batch = CPU_BATCH if on_cpu else GPU_BATCH
+    if device.type == "cuda":
+        free_bytes = 0.8 * torch.cuda.mem_get_info(device)[0] - 1e9
+        batch = max(1, min(batch, int(free_bytes / (size[0] * size[1] * TRAINING_BYTES_PER_PIXEL))))
+    changes = {"size": size, "max_disparity": max_disparity, "start_disparity": start}
+    return config.changed(changes | {"batch_size": config.batch_size or batch})
+
+
+def fit_length(config: Config, pairs: int, device: torch.device, processes: int) -> Config:
+    """Settle the run's length, as steps or minutes, and whether compiling will repay its time."""
+    assert config.batch_size is not None
+    per_step = config.batch_size * processes
+    changes: dict[str, Any] = {}
+    if config.minutes is not None:
+        is_long = config.minutes >= COMPILE_FROM_MINUTES
+    else:
+        usual = (
+            min(max(20 * pairs, 4000), 60_000)
+            if device.type == "cpu"
+            else min(max(150 * pairs, 30_000), 10**6)
+        )
+        changes["steps"] = config.steps or math.ceil(
+            (config.epochs * pairs if config.epochs else usual) / per_step
+        )
+        is_long = changes["steps"] * config.batch_size >= COMPILE_FROM_IMAGES
+    if config.compile is None:
+        changes["compile"] = is_long and device.type == "cuda" and can_compile(device)
+    return config.changed(changes)
