@@ -111,6 +111,8 @@ class Config(Settings):
     learning_rate: Positive = 1e-3
     encoder_rate: Weight = 0.05
     """A pretrained encoder's share of the learning rate."""
+    layer_decay: Share = 1.0
+    """Each block of a pretrained ViT learns at this share of the next one's rate."""
     frozen_blocks: Annotated[int, Field(ge=0)] = 0
     """How many of a pretrained ViT's first blocks stay as they are, which saves their backward pass."""
     weight_decay: Weight = 0.01

@@ -20,6 +20,4 @@ def describe_invalid(error: ValidationError) -> str:
 
 def require_extra(extra: str, *modules: str) -> None:
     if not all(find_spec(module) for module in modules):
-        raise UserError(
-            f"This needs the '{extra}' extra. In fusedepth's folder, run: pip install '.[{extra}]'"
-        )
+        raise UserError(f"This needs the '{extra}' extra. In fusedepth's folder, run: pip install '.[{extra}]'")

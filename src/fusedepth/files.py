@@ -19,6 +19,11 @@ def cache_folder() -> Path:
     return Path(os.environ.get("FUSEDEPTH_CACHE") or user_cache_path("fusedepth"))
 
 
+def absolute(path: Path) -> Path:
+    """Without following links, which could lead away from the user's layout."""
+    return Path(os.path.abspath(path))  # noqa: PTH100
+
+
 def read_text(path: Path, max_bytes: int = MAX_SETTINGS_BYTES) -> str:
     if not path.is_file():
         raise UserError(f"{path}: no such file.")

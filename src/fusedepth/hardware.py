@@ -16,11 +16,7 @@ def pick_device(name: str | None = None) -> torch.device:
         device = torch.device(name or usable[0])
     except RuntimeError:
         device = None
-    if (
-        device is None
-        or device.type not in usable
-        or (device.index or 0) >= max(torch.cuda.device_count(), 1)
-    ):
+    if device is None or device.type not in usable or (device.index or 0) >= max(torch.cuda.device_count(), 1):
         raise UserError(f"Device '{name}' is not available here. Choose from: {', '.join(usable)}.")
     return device
 

@@ -29,9 +29,7 @@ PRESETS = {
             right_view=True,
         ),
         loss=LossConfig(appearance_scales=4, left_right=1.0, occlusion=0.01, hints=0.0, mask_unseen=False),
-        augment=AugmentConfig(
-            recolour=0.5, brightness=(0.5, 2.0), channel_gain=(0.8, 1.2), recolour_targets=True
-        ),
+        augment=AugmentConfig(recolour=0.5, brightness=(0.5, 2.0), channel_gain=(0.8, 1.2), recolour_targets=True),
         phases=(Phase(until=5 / 7), Phase(until=6 / 7, scales=2), Phase(scales=2, regularise=False)),
         pretrained=False,
         size=(1024, 384),
@@ -66,9 +64,7 @@ def build_config(preset: str, file: Path | None, options: dict[str, Any]) -> Con
     network_keys = {key for changes, _ in layers for key in changes.get("network", {})}
     if config.init:
         if options.get("network"):
-            raise UserError(
-                "--init takes its network from the model, so it cannot be combined with network options."
-            )
+            raise UserError("--init takes its network from the model, so it cannot be combined with network options.")
         if not any("learning_rate" in changes for changes, _ in layers):
             config = config.changed({"learning_rate": FINE_TUNING_RATE * config.learning_rate})
     elif preset == "accurate" and not config.pretrained and "encoder" not in network_keys:

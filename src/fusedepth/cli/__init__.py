@@ -4,7 +4,8 @@ import sys
 
 import typer
 
-from fusedepth.cli import check, evaluate, train
+from fusedepth.cli import calibrate, check, demo, evaluate, export, predict, train
+from fusedepth.memory import reuse_freed_memory
 
 app = typer.Typer(
     help="Teach one camera to see depth in metres, from stereo footage and no labels.",
@@ -13,11 +14,20 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (check.check, train.train, evaluate.evaluate):
+for command in (
+    demo.demo,
+    calibrate.calibrate,
+    check.check,
+    train.train,
+    predict.predict,
+    evaluate.evaluate,
+    export.export,
+):
     app.command()(command)
 
 
 def main(arguments: list[str] | None = None) -> None:
+    reuse_freed_memory()
     try:
         app(arguments, prog_name="fusedepth")
     except Exception as error:

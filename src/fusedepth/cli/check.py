@@ -33,10 +33,7 @@ def check(
 
     footage = inspect_source(source)
     inputs = {
-        path.resolve()
-        for one in footage
-        for path in (*one.recording.files, *source.mask)
-        if path.name == picture.name
+        path.resolve() for one in footage for path in (*one.recording.files, *source.mask) if path.name == picture.name
     }
     if picture.suffix.lower() not in (".png", ".jpg") or picture.resolve() in inputs:
         raise UserError(f"{picture}: --picture must end in .png or .jpg, and not be one of the inputs.")

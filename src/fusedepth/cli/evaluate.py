@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from fusedepth.cli import options
 
-Protocols = StrEnum("Protocols", {name: name for name in ("kitti2015", "eigen", "eigen-improved", "depth")})
+Protocols = StrEnum("Protocols", ["kitti2015", "eigen", "eigen-improved", "depth"])
 
 
 def evaluate(
@@ -17,21 +17,15 @@ def evaluate(
     listed: options.List = None,
     max_depth: Annotated[
         float | None,
-        Option(
-            "--max-depth", "--cap", metavar="M", callback=options.positive, help="80 for KITTI by default."
-        ),
+        Option("--max-depth", "--cap", metavar="M", callback=options.positive, help="80 for KITTI by default."),
     ] = None,
     disparity_scale: Annotated[
         float,
         Option(callback=options.positive, help="Turns a .npy file's values into fractions of the width."),
     ] = 1.0,
     depth: Annotated[Path | None, Option(help="The depth protocol's folder of maps.")] = None,
-    png_scale: Annotated[
-        float | None, Option(callback=options.positive, help="Its PNGs' units in a metre.")
-    ] = None,
-    median_scaling: Annotated[
-        bool, Option("--median-scaling", help="Scale each prediction to the truth.")
-    ] = False,
+    png_scale: Annotated[float | None, Option(callback=options.positive, help="Its PNGs' units in a metre.")] = None,
+    median_scaling: Annotated[bool, Option("--median-scaling", help="Scale each prediction to the truth.")] = False,
     calibration: options.Calibration = None,
     focal: options.Focal = None,
     rectified: options.Rectified = False,
@@ -68,12 +62,7 @@ def evaluate(
     results = [score(subject, frames, median_scaling) for subject in subjects]
     (say if as_json else print)(f"{benchmark.heading(len(results[0].by_frame))}\n{table_text(results)}")
     if as_json:
-        rows = [
-            {"model": one.name, "images": len(one.by_frame), **one.scores, "notes": one.notes}
-            for one in results
-        ]
-        print(
-            json.dumps({"protocol": protocol.value} | rows[0] | ({"models": rows} if len(rows) > 1 else {}))
-        )
+        rows = [{"model": one.name, "images": len(one.by_frame), **one.scores, "notes": one.notes} for one in results]
+        print(json.dumps({"protocol": protocol.value} | rows[0] | ({"models": rows} if len(rows) > 1 else {})))
     evaluation_report(benchmark, frames, subjects, results, median_scaling).write(report)
     say(f"Saved {report}.")

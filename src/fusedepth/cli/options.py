@@ -24,20 +24,14 @@ Data = Annotated[Path, Argument(help="A folder, list file, video, bag, image or 
 Right = Annotated[Path | None, Option(help="The right camera's folder, video or image.")]
 List = Annotated[Path | None, Option("--list", help="A list of frames, relative to DATA.")]
 Calibration = Annotated[list[Path] | None, Option(help="A calibration file. Repeat it for two files.")]
-Focal = Annotated[
-    float | None, Option(metavar="PX", callback=positive, help="The rectified frames' focal length.")
-]
+Focal = Annotated[float | None, Option(metavar="PX", callback=positive, help="The rectified frames' focal length.")]
 Baseline = Annotated[float | None, Option(metavar="M", help="The distance between the cameras, in metres.")]
 Layout = Annotated[Layouts | None, Option(help="How one frame holds both views. Detected by default.")]
 Topics = Annotated[tuple[str, str] | None, Option(metavar="LEFT RIGHT", help="A bag's image topics.")]
 Mask = Annotated[list[Path] | None, Option(help="An image, black where to ignore. Twice for left and right.")]
-TimeOffset = Annotated[
-    float | None, Option(metavar="S", help="How long after the left the right video starts.")
-]
+TimeOffset = Annotated[float | None, Option(metavar="S", help="How long after the left the right video starts.")]
 Swap = Annotated[bool, Option("--swap", help="Exchange left and right.")]
-Resized = Annotated[
-    bool, Option("--resized", help="The frames were resized, not cropped, since calibrating.")
-]
+Resized = Annotated[bool, Option("--resized", help="The frames were resized, not cropped, since calibrating.")]
 
 ModelName = Annotated[str, Argument(help="A run folder, model file, ONNX file or Hugging Face id.")]
 Rectified = Annotated[bool, Option("--rectified", help="The raw camera's frames have been rectified.")]
@@ -53,14 +47,14 @@ def source_of(arguments: dict[str, Any]) -> "Source":
     """The recording's options, from among a command's arguments."""
     from fusedepth.data.recordings.source import Source, source_from
 
-    given = arguments | {"list": arguments["listed"]}
-    return source_from(
-        {name: given[name] for name in Source.model_fields if given[name] is not None}, "options"
-    )
+    given = arguments | {"list": arguments.get("listed")}
+    return source_from({name: given[name] for name in Source.model_fields if given.get(name) is not None}, "options")
 
 
-def size_of(text: str) -> tuple[int, int]:
+def size_of(text: str, option: str = "--size") -> tuple[int, int]:
     width, _, height = text.lower().partition("x")
     if not (width.strip().isdecimal() and height.strip().isdecimal()):
-        raise typer.BadParameter(f"'{text}' is not a size such as 640x192", param_hint="--size")
+        raise typer.BadParameter(f"'{text}' is not two numbers joined by an x", param_hint=option)
+    if min(int(width), int(height)) < 1:
+        raise typer.BadParameter("both numbers must be positive", param_hint=option)
     return int(width), int(height)

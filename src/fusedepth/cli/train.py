@@ -29,16 +29,12 @@ def train(
     preset: Annotated[Presets, Option(help="The recipe.")] = Presets.accurate,
     config: Annotated[Path | None, Option(help="A TOML file of settings to lay over the preset.")] = None,
     size: Annotated[str | None, Option(metavar="WxH", help="The network's input size.")] = None,
-    steps: Annotated[
-        int | None, Option(help="The run's length. By default it follows the footage's.")
-    ] = None,
+    steps: Annotated[int | None, Option(help="The run's length. By default it follows the footage's.")] = None,
     epochs: Annotated[float | None, Option(help="The length in passes over the footage.")] = None,
     minutes: Annotated[float | None, Option(help="The length in time, for the whole command.")] = None,
     batch_size: Annotated[int | None, Option(help="Pairs a step on each device.")] = None,
     encoder: Annotated[str | None, Option(help="A timm model's name.")] = None,
-    encoder_weights: Annotated[
-        str | None, Option(metavar="FILE", help="Its weights, as safetensors.")
-    ] = None,
+    encoder_weights: Annotated[str | None, Option(metavar="FILE", help="Its weights, as safetensors.")] = None,
     pretrained: Annotated[bool | None, Option(help="Start from a pretrained encoder.")] = None,
     init: Annotated[str | None, Option(metavar="MODEL", help="Fine-tune this model.")] = None,
     fusion: Annotated[bool | None, Option(help="Neighbour feature fusion.")] = None,

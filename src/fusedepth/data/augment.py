@@ -25,9 +25,7 @@ class Draw:
     def applied_to(self, rig: Rig) -> Rig:
         rig = rig.mirrored() if self.mirror else rig
         width, height = rig.left.size
-        return rig.cropped(self.corner[0] * width, self.corner[1] * height, (width, height)).magnified(
-            self.zoom
-        )
+        return rig.cropped(self.corner[0] * width, self.corner[1] * height, (width, height)).magnified(self.zoom)
 
 
 def draw_augmentation(config: AugmentConfig, zooms: bool, random: np.random.Generator) -> Draw:

@@ -20,7 +20,7 @@ class Batch:
     network_input: Tensor  # (B, 3, H, W) in 0..1: the left view, with its colours changed
     images: Tensor  # (B, 2, 3, H, W) in 0..1: left and right, as the loss compares them
     valid: Tensor  # (B, 2, 1, H, W): 1 where a view holds real picture
-    hint_q: Tensor  # (B, 1, H, W): the left view's q from stereo matching, or 0
+    hint_q: Tensor  # (B, 1, H, W): the left view's q from stereo matching; negated for sky; or 0
     extent: Tensor  # (B, 4)
     baseline_m: Tensor  # (B,)
     offset: Tensor  # (B,)
@@ -72,9 +72,7 @@ class Loader:
             images.numpy()[slot], hints.numpy()[slot] = records["images"][row], records["hints"][row]
         return HostBatch(indices, images, hints)
 
-    def stream(
-        self, sampler: Sampler, step: int, size: int, rank: int, processes: int
-    ) -> Generator[HostBatch]:
+    def stream(self, sampler: Sampler, step: int, size: int, rank: int, processes: int) -> Generator[HostBatch]:
         """This process's share of every batch from `step` on, read ahead on threads to hide the disk."""
         indices = (sampler.take((at * processes + rank) * size, size) for at in count(step))
         return parallel_map(self.gather, indices, workers=1 if self.device.type == "cpu" else 4)
@@ -84,17 +82,14 @@ class Loader:
         is_cuda = self.device.type == "cuda"
         return (tensor.pin_memory() if is_cuda else tensor).to(self.device, non_blocking=is_cuda)
 
-    def to_device(
-        self, host: HostBatch, draws: Sequence[Draw] | None = None, recolour_targets: bool = False
-    ) -> Batch:
+    def to_device(self, host: HostBatch, draws: Sequence[Draw] | None = None, recolour_targets: bool = False) -> Batch:
         """Apply each sample's augmentation to its pixels, on the device, and to its rig."""
         draws = draws or [Draw()] * len(host.indices)
         parts = [self.dataset.places[index][0] for index in host.indices]
         rigs = [draw.applied_to(self.dataset.parts[part].rig) for draw, part in zip(draws, parts)]
         baseline_m, offset = self._sent([(rig.baseline_m, rig.offset) for rig in rigs]).unbind(1)
         extents = [
-            rig.left.extent((rig.left.width * draw.zoom, rig.left.height * draw.zoom))
-            for rig, draw in zip(rigs, draws)
+            rig.left.extent((rig.left.width * draw.zoom, rig.left.height * draw.zoom)) for rig, draw in zip(rigs, draws)
         ]
 
         is_cuda = self.device.type == "cuda"
@@ -119,9 +114,7 @@ class Loader:
         return Batch(network_input, images, valid, hint_q, self._sent(extents), baseline_m, offset)
 
 
-def draws_for_step(
-    config: AugmentConfig, zooms: bool, seed: int, step: int, size: int, rank: int
-) -> list[Draw]:
+def draws_for_step(config: AugmentConfig, zooms: bool, seed: int, step: int, size: int, rank: int) -> list[Draw]:
     """The same draws, whether one process takes the joined batch or several take their shares."""
     random = np.random.default_rng([seed, 1, step])
     return [draw_augmentation(config, zooms, random) for _ in range((rank + 1) * size)][-size:]

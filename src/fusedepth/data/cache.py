@@ -131,9 +131,7 @@ def _build(entry: Path, preparer: Preparer, indices: list[int], thin: bool) -> N
                 yield result
 
     jobs: Iterable[tuple[int, Callable]] = zip(indices, recording.read(indices))
-    prepared = track(
-        parallel_map(lambda job: preparer.prepare(*job), jobs), f"Reading {recording.name}", len(indices)
-    )
+    prepared = track(parallel_map(lambda job: preparer.prepare(*job), jobs), f"Reading {recording.name}", len(indices))
     # Plain writes, not a writable map: a full disk is then an error rather than a crash.
     with atomic(entry / "records") as scratch, scratch.open("wb") as file:
         for images, hints in parallel_map(lambda pair: (pair.images, preparer.hints(pair)), kept(prepared)):

@@ -18,9 +18,7 @@ class Dataset:
         self.parts = parts
         self.places = [(number, row) for number, part in enumerate(parts) for row in range(len(part.records))]
         self.changes = np.array([change for part in parts for change in part.index.changes])
-        self.sequences = [
-            part.footage.recording.pairs[i].sequence for part in parts for i in part.index.pairs
-        ]
+        self.sequences = [part.footage.recording.pairs[i].sequence for part in parts for i in part.index.pairs]
 
     def __len__(self) -> int:
         return len(self.places)

@@ -53,7 +53,7 @@ class Footage:
     @property
     def max_parallax(self) -> float:
         """With room for things nearer than any in the sample."""
-        return float(np.clip(2 * self.parallax(0.98), 0.04, 0.7))
+        return float(np.clip(2.8 * self.parallax(0.98), 0.04, 0.7))
 
 
 def inspect_source(source: Source) -> list[Footage]:
@@ -125,12 +125,7 @@ def inspect_recording(recording: Recording, source: Source, count: int) -> Foota
             fault = "the sign of the calibration's baseline contradicts the images. Change the translation's sign."
         else:
             fault = _geometry_fault(agreement, calibration is not None)
-    elif (
-        not fault
-        and calibration
-        and calibration.rectification.is_needed
-        and not agreement.rectification.is_needed
-    ):
+    elif not fault and calibration and calibration.rectification.is_needed and not agreement.rectification.is_needed:
         recording.notes.append("The frames are rectified already, so they are left as they are.")
         if not calibration.states_rectified and source.focal is None:
             fault = (
@@ -156,9 +151,7 @@ def _view_fault(recording: Recording, matches: list[np.ndarray]) -> str | None:
         return f"the two views have almost nothing in common. {hint}Check that they show one lit scene at one time."
     shifts = np.abs(np.diff(np.concatenate(matches), axis=1)).max(axis=(1, 2))
     if np.quantile(shifts, 0.8) < 0.3:
-        return (
-            "the two views are identical, so they hold no depth. Give the left and the right camera's frames."
-        )
+        return "the two views are identical, so they hold no depth. Give the left and the right camera's frames."
     return None
 
 
@@ -177,9 +170,7 @@ def _geometry_fault(agreement: Agreement, is_calibrated: bool) -> str:
 
 
 def _read_masks(paths: tuple[Path, ...], recording: Recording, size: Size) -> list[np.ndarray]:
-    masks = [
-        np.where(grey(eight_bit(decode_image(path), None)) > 0, 255, 0).astype(np.uint8) for path in paths
-    ]
+    masks = [np.where(grey(eight_bit(decode_image(path), None)) > 0, 255, 0).astype(np.uint8) for path in paths]
     if len(masks) == 1 and recording.layout and frame_size(masks[0]) != size:
         halves = split_frame(masks[0], recording.layout)
         masks = list(halves[::-1] if recording.swapped else halves)
@@ -205,10 +196,7 @@ def _unmasked(matches: np.ndarray, masks: list[np.ndarray]) -> np.ndarray:
 
 def _exposure_ratio(pairs: list[Frames], matches: list[np.ndarray]) -> float:
     left, right = (
-        sum(
-            int(_values_at(cv2.blur(grey(pair[side]), (5, 5)), at[:, side]).sum())
-            for pair, at in zip(pairs, matches)
-        )
+        sum(int(_values_at(cv2.blur(grey(pair[side]), (5, 5)), at[:, side]).sum()) for pair, at in zip(pairs, matches))
         for side in (0, 1)
     )
     return (right + 1) / (left + 1)

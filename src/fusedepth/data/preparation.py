@@ -10,6 +10,7 @@ from fusedepth.data.images import eight_bit
 from fusedepth.data.matching import grey, match_densely, nearest_resized
 from fusedepth.data.recordings.recording import Frames, attempt
 from fusedepth.data.rigs import size_text
+from fusedepth.data.sky import find_sky
 from fusedepth.geometry.camera import Rig
 from fusedepth.geometry.view import View, resize
 
@@ -67,11 +68,12 @@ class Preparer:
         return Prepared(index, images, greys, resize(greys[0], (32, 16)).astype(np.float32))
 
     def hints(self, pair: Prepared) -> np.ndarray:
-        """(2, H, W) float16 q * baseline from stereo matching, and 0 where there is none."""
+        """(2, H, W) float16 q * baseline from stereo matching, 0 where there is none, negated for sky."""
         rig = self.rig
         reach = self.footage.max_parallax * rig.left.relative_focal / self.footage.rig.left.relative_focal
-        parallax = (
-            match_densely(pair.greys, self.matching_valid, (-rig.offset, reach - rig.offset)) + rig.offset
-        )
+        parallax = match_densely(pair.greys, self.matching_valid, (-rig.offset, reach - rig.offset)) + rig.offset
         floor = 0.25 / pair.greys.shape[2]  # a quarter of a pixel cannot be told from infinity
-        return nearest_resized(np.nan_to_num(np.maximum(parallax, floor)), rig.left.size).astype(np.float16)
+        hints = nearest_resized(np.nan_to_num(np.maximum(parallax, floor)), rig.left.size)
+        for image, view, valid in zip(pair.images, hints, self.valid):
+            view[find_sky(image, view) & valid] = -floor
+        return hints.astype(np.float16)

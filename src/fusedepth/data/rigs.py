@@ -59,9 +59,7 @@ def stated_calibration(documents: list[Document], source: Source, frames: FrameF
         names = "--baseline"
     else:
         names = names_of(documents)
-        calibration = fitted_to_frames(
-            read_calibration(documents, frames), frames.size, names, source.resized
-        )
+        calibration = fitted_to_frames(read_calibration(documents, frames), frames.size, names, source.resized)
 
     rig = calibration.rectification.rig
     if source.baseline is not None:

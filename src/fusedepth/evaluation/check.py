@@ -26,9 +26,7 @@ def figures(footage: Footage) -> dict[str, object]:
         "focal_px": rig.left.fx if metric else None,
         "baseline_m": rig.baseline_m if metric else None,
         "row_error_px": row_error_px if np.isfinite(row_error_px) else None,
-        "disparity_px": [(footage.parallax(at) - rig.offset) * width for at in (0.02, 0.98)]
-        if measured
-        else None,
+        "disparity_px": [(footage.parallax(at) - rig.offset) * width for at in (0.02, 0.98)] if measured else None,
         "trusted_depth_m": (
             [focal_baseline / (footage.max_parallax * width), focal_baseline / TRUSTED_DISPARITY_PX]
             if measured and metric
@@ -53,7 +51,7 @@ def describe_footage(footage: Footage) -> list[str]:
     kind = "rectified"
     if footage.rectification.is_needed:
         kind = "raw fisheye" if footage.rectification.lenses[0].fisheye else "raw"
-    bits = footage.white_level and f"{footage.white_level.bit_length()}-bit"
+    bits = f"{footage.white_level.bit_length()}-bit" if footage.white_level else None
     details = ", ".join(filter(None, (kind, recording.layout, bits)))
     lines = [
         f"{recording.name}: {len(recording.pairs)} pairs of {size_text(footage.rectification.frame_size)} ({details})"
@@ -75,9 +73,7 @@ def describe_footage(footage: Footage) -> list[str]:
 def summary_text(footage: list[Footage]) -> str:
     blocks = ["\n  ".join(describe_footage(one)) for one in footage[:MAX_LISTED]]
     if len(footage) > 1:
-        blocks.append(
-            f"In all: {sum(len(one.recording.pairs) for one in footage)} pairs from {len(footage)} rigs."
-        )
+        blocks.append(f"In all: {sum(len(one.recording.pairs) for one in footage)} pairs from {len(footage)} rigs.")
     return "\n".join(blocks)
 
 
@@ -101,9 +97,7 @@ def _annotated_pair(footage: Footage) -> np.ndarray:
     cells = (pixels[:, 0] * scale // (150, 80)) @ (1, 100)
     for cell in np.unique(cells):
         members = np.flatnonzero(cells == cell)
-        match = members[
-            np.argsort(disparity_px[members])[len(members) // 2]
-        ]  # the median is seldom a false match
+        match = members[np.argsort(disparity_px[members])[len(members) // 2]]  # the median is seldom a false match
         depth_m = rig.depth_m_from_disparity(disparity_px[match] / rig.left.width)
         if len(members) < 3 or not np.isfinite(depth_m):
             continue

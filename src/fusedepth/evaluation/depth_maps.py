@@ -65,9 +65,7 @@ def depth_frames(
     truths = [path for path in children(maps) if path.suffix.lower() in suffixes]
     pairs = [pair for pair in pair_files(images, truths) if pair.left]
     if not pairs or any(pair.right is None for pair in pairs):
-        lacking = next(
-            (f"{pair.left} has no depth map" for pair in pairs if not pair.right), "found no images"
-        )
+        lacking = next((f"{pair.left} has no depth map" for pair in pairs if not pair.right), "found no images")
         raise UserError(
             f"{data}: {lacking}. Put images in images/ and maps of the same names (npy, 16-bit PNG or PFM) in "
             "depth/, or name the maps' folder with --depth."

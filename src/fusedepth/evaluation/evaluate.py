@@ -62,16 +62,12 @@ def evaluation_report(
         for lens in [camera.view.lens.camera]
     ]
     if tested := frames[0].truth().rig:
-        rig.append(
-            f"First test frame: focal length {tested.left.fx:.1f} px, baseline {tested.baseline_m:.4f} m"
-        )
+        rig.append(f"First test frame: focal length {tested.left.fx:.1f} px, baseline {tested.baseline_m:.4f} m")
     lead = f"{benchmark.heading(len(results[0].by_frame))}."
     report = Report(f"Evaluation on {benchmark.data}", lead, rig, results, "Ground truth")
     for kind, index in report.telling_frames().items():
         frame, truth = frames[index], frames[index].truth()
-        depths = [
-            predicted(subject, frame, truth, median_scaling)[0].clip(max=truth.cap_m) for subject in subjects
-        ]
+        depths = [predicted(subject, frame, truth, median_scaling)[0].clip(max=truth.cap_m) for subject in subjects]
         # A disparity file can be scored without the images.
         blank = np.zeros((*truth.depth_m.shape, 3), np.uint8)
         image = eight_bit(decode_image(frame.image), None) if frame.image.exists() else blank

@@ -42,9 +42,7 @@ def _kitti2015_truth(root: Path, stem: str, cap_m: float) -> Truth:
     disparity_px = read_depth_map(root / "disp_noc_0" / f"{stem}.png", PNG_SCALE)
     rig = _rig(root / "calib_cam_to_cam" / f"{stem.split('_')[0]}.txt", disparity_px)
     depth_m = np.zeros(disparity_px.shape)
-    np.divide(
-        rig.left.fx * NOMINAL_BASELINE_M, disparity_px, out=depth_m, where=disparity_px > 0, dtype=float
-    )
+    np.divide(rig.left.fx * NOMINAL_BASELINE_M, disparity_px, out=depth_m, where=disparity_px > 0, dtype=float)
     return Truth(depth_m, rig, cap_m, NOMINAL_BASELINE_M)
 
 
@@ -71,8 +69,7 @@ def _lidar_truth(image: Path, cap_m: float) -> Truth:
     drive, day = image.parents[2], image.parents[3]
     rig = _rig(day / "calib_cam_to_cam.txt")
     documents = [
-        Document(day / name, read_text(day / name))
-        for name in ("calib_cam_to_cam.txt", "calib_velo_to_cam.txt")
+        Document(day / name, read_text(day / name)) for name in ("calib_cam_to_cam.txt", "calib_velo_to_cam.txt")
     ]
     with blamed_on(documents):
         cameras, lidar = (kitti.entries(document.text) for document in documents)
@@ -110,9 +107,7 @@ def eigen_improved_frames(data: Path, listed: Path | None, cap_m: float) -> list
         places = (drive, root / "train" / drive.name, root / "val" / drive.name)
         maps = [place / "proj_depth" / "groundtruth" / "image_02" / f"{image.stem}.png" for place in places]
         if found := [path for path in maps if path.is_file()]:
-            frames.append(
-                Frame(image, partial(_improved_truth, found[0], drive.parent, cap_m), drive.name, position)
-            )
+            frames.append(Frame(image, partial(_improved_truth, found[0], drive.parent, cap_m), drive.name, position))
     if not frames:
         raise UserError(
             f"{data}: no listed frame has a proj_depth/groundtruth map. Unpack data_depth_annotated.zip there."

@@ -59,9 +59,7 @@ class Report:
 
     def telling_frames(self) -> dict[str, int]:
         """The best, the typical and the worst frame, by the first subject's error."""
-        common = [
-            index for index in self.results[0].by_frame if all(index in one.by_frame for one in self.results)
-        ]
+        common = [index for index in self.results[0].by_frame if all(index in one.by_frame for one in self.results)]
         ranked = sorted(common, key=lambda index: self.results[0].by_frame[index]["abs_rel"])
         return {"Best": ranked[0], "Typical": ranked[len(ranked) // 2], "Worst": ranked[-1]} if ranked else {}
 
@@ -98,9 +96,7 @@ class Report:
         rows = []
         for band in np.flatnonzero(counts > 0.001 * counts.sum()) if self.is_metric else ():
             near, far = DISTANCE_EDGES_M[band : band + 2]
-            errors = [
-                one.by_distance.sums[band] / max(one.by_distance.counts[band], 1) for one in self.results
-            ]
+            errors = [one.by_distance.sums[band] / max(one.by_distance.counts[band], 1) for one in self.results]
             name = f"{near:g} to {far:g} m" if np.isfinite(far) else f"over {near:g} m"
             rows.append((name, counts[band] / counts.sum(), errors))
         return rows

@@ -40,9 +40,7 @@ class Result:
         return mean_scores(list(self.by_frame.values()))
 
 
-def predicted(
-    subject: Subject, frame: Frame, truth: Truth, median_scaling: bool
-) -> tuple[np.ndarray, np.ndarray]:
+def predicted(subject: Subject, frame: Frame, truth: Truth, median_scaling: bool) -> tuple[np.ndarray, np.ndarray]:
     """The (H, W) depth as the protocol scores it, and the pixels that can be scored."""
     depth_m = truth.as_scored(subject.depth_m(frame, truth))
     valid = (truth.depth_m > 0) & ~np.isnan(depth_m)
@@ -57,16 +55,14 @@ def score(subject: Subject, frames: list[Frame], median_scaling: bool = False) -
     truths = parallel_map(lambda frame: frame.truth(), frames)
     for index, truth in enumerate(track(truths, f"Scoring {subject.name}", len(frames))):
         depth_m, valid = predicted(subject, frames[index], truth, median_scaling)
-        known += np.count_nonzero(truth.depth_m)
+        known += int(np.count_nonzero(truth.depth_m))
         if valid.any():
             result.by_frame[index] = truth.score(depth_m, valid)
             result.by_distance.add(truth.depth_m[valid], depth_m[valid].clip(MIN_DEPTH_M, truth.cap_m))
     if not result.by_frame:
         raise UserError(f"{frames[0].image.parent}: no pixel has both a true depth and a prediction.")
     if unseen := known - result.by_distance.counts.sum():
-        result.notes.append(
-            f"{unseen / known:.1%} of the truth lies outside the model's view, and is not scored."
-        )
+        result.notes.append(f"{unseen / known:.1%} of the truth lies outside the model's view, and is not scored.")
     if median_scaling:
         result.notes.append("Each prediction is scaled to its truth's median.")
     return result
@@ -75,7 +71,5 @@ def score(subject: Subject, frames: list[Frame], median_scaling: bool = False) -
 def table_text(results: list[Result]) -> str:
     width = max(len(result.name) for result in results)
     lines = [" " * width + "".join(f"{TITLES[name]:>10}" for name in results[0].scores)]
-    lines += [
-        f"{one.name:{width}}" + "".join(f"{value:10.4f}" for value in one.scores.values()) for one in results
-    ]
+    lines += [f"{one.name:{width}}" + "".join(f"{value:10.4f}" for value in one.scores.values()) for one in results]
     return "\n".join(lines + [f"{one.name}: {note}" for one in results for note in one.notes])

@@ -69,22 +69,13 @@ class DisparitySubject:
             raise UserError(f"{path}: missing, truncated or not a .npy array.") from None
         # For eigen-improved, the file may cover the whole list or only the frames that have truth.
         covers_list = self.maps.ndim == 3 and len(self.maps) > frames[-1].position + 1 > len(frames)
-        if (
-            self.maps.ndim != 3
-            or len(self.maps) not in (len(frames), frames[-1].position + 1)
-            and not covers_list
-        ):
+        if self.maps.ndim != 3 or (len(self.maps) not in (len(frames), frames[-1].position + 1) and not covers_list):
             raise UserError(f"{path}: has shape {self.maps.shape}, but ({len(frames)}, H, W) is needed.")
         compact = len(self.maps) == len(frames)
         self.rows = {frame.position: row if compact else frame.position for row, frame in enumerate(frames)}
 
         sample = self.maps[:, ::4, ::4] * scale
-        if (
-            not np.isfinite(sample).all()
-            or sample.min() < -0.01
-            or sample.max() > 1
-            or np.median(sample) > 0.2
-        ):
+        if not np.isfinite(sample).all() or sample.min() < -0.01 or sample.max() > 1 or np.median(sample) > 0.2:
             raise UserError(
                 f"{path}: values from {sample.min():.3g} to {sample.max():.3g} cannot be disparities as fractions "
                 f"of the width. Give their unit with --disparity-scale: {MONODEPTH2_SCALE} for monodepth2's files, "
@@ -95,9 +86,7 @@ class DisparitySubject:
         if truth.rig is None:
             raise UserError(f"{self.name}: disparities need a rig, so they take only the KITTI protocols.")
         disparity = self.maps[self.rows[frame.position]].astype(np.float32) * np.float32(self.scale)
-        return truth.rig.depth_m_from_disparity(
-            cv2.resize(disparity, truth.depth_m.shape[::-1]).astype(float)
-        )
+        return truth.rig.depth_m_from_disparity(cv2.resize(disparity, truth.depth_m.shape[::-1]).astype(float))
 
     def notes(self, frames: list[Frame]) -> list[str]:
         return ["Whether its model trained on these scenes cannot be known from a disparity file."]

@@ -23,9 +23,7 @@ class Rectification:
         return cls((Lens(rig.left), Lens(rig.right)), (NO_ROTATION, NO_ROTATION), rig)
 
     @classmethod
-    def of_pose(
-        cls, left: Lens, right: Lens, rotation: np.ndarray, translation: np.ndarray
-    ) -> "Rectification":
+    def of_pose(cls, left: Lens, right: Lens, rotation: np.ndarray, translation: np.ndarray) -> "Rectification":
         """From OpenCV's x_right = rotation @ x_left + translation, at the raw size and focal length.
 
         The baseline comes out negative if `right` is in fact on the left.

@@ -43,9 +43,7 @@ def route_for(size: Size, choice: CameraChoice, trained: tuple[TrainedCamera, ..
     frames = f"{size[0]}x{size[1]} frames"
     lens = _stated_lens(size, choice)
     if lens is not None:
-        description = (
-            f"{frames}: a camera with a focal length of {lens.camera.fx:.1f} px, mounted as in training"
-        )
+        description = f"{frames}: a camera with a focal length of {lens.camera.fx:.1f} px, mounted as in training"
         return Route(_view_of_other(lens, trained), trained[0].white_level, description)
 
     camera = _by_size(size, choice.rectified, trained)
@@ -53,7 +51,9 @@ def route_for(size: Size, choice: CameraChoice, trained: tuple[TrainedCamera, ..
     kind = "rectified" if source.lens.is_ideal else "raw"
     resized = "" if source.lens.camera.size == size else ", resized"
     view = replace(source, lens=source.lens.resized(size))
-    description = f"{frames}: taken as the training camera's ({kind}{resized}, focal length {view.lens.camera.fx:.1f} px)"
+    description = (
+        f"{frames}: taken as the training camera's ({kind}{resized}, focal length {view.lens.camera.fx:.1f} px)"
+    )
     return Route(view, camera.white_level, description)
 
 
@@ -83,15 +83,14 @@ def _by_size(size: Size, rectified: bool, trained: tuple[TrainedCamera, ...]) ->
     )
     fix = "Give its camera with --focal or --calibration (in Python, focal_px= or camera=)."
     if not matches:
+        halves = (size[0] // 2, size[1]), (size[0], size[1] // 2)
+        if any(source(camera).size in halves for camera in trained):
+            fix += " If it holds both views, crop it to the left one instead."
         sizes = ", ".join(sorted({f"{source(camera).width}x{source(camera).height}" for camera in trained}))
-        raise UserError(
-            f"A {size[0]}x{size[1]} image is not shaped like the training camera's ({sizes}). {fix}"
-        )
+        raise UserError(f"A {size[0]}x{size[1]} image is not shaped like the training camera's ({sizes}). {fix}")
     focals = [source(camera).relative_focal for camera in matches]
     if max(focals) > (1 + SAME_FOCAL) * min(focals):
-        raise UserError(
-            f"The model knows several different cameras that fit a {size[0]}x{size[1]} image. {fix}"
-        )
+        raise UserError(f"The model knows several different cameras that fit a {size[0]}x{size[1]} image. {fix}")
     return matches[0]
 
 

@@ -3,7 +3,6 @@
 import os
 import re
 from pathlib import Path
-from typing import Literal
 
 from fusedepth.errors import UserError
 from fusedepth.hardware import pick_device
@@ -29,22 +28,22 @@ def locate_model(name: str | os.PathLike[str]) -> Path:
     try:
         return download(str(name))
     except OSError:
-        raise UserError(
-            f"{name}: not a run folder, a model file or a reachable Hugging Face model."
-        ) from None
+        raise UserError(f"{name}: not a run folder, a model file or a reachable Hugging Face model.") from None
 
 
 def load(
     model: str | os.PathLike[str],
     *,
     device: str | None = None,
-    precision: Literal["auto", "bfloat16", "float32"] = "auto",
+    precision: str = "auto",
     post_process: bool | None = None,
 ) -> Model:
     """Open a run folder, a model file, an exported ONNX file or a Hugging Face id.
 
     `post_process` blends in the mirrored image's prediction, at twice the cost. None leaves it to the model.
     """
+    if precision not in ("auto", "bfloat16", "float32"):
+        raise UserError(f"precision must be 'auto', 'bfloat16' or 'float32', not {precision!r}.")
     path = locate_model(model)
     if path.suffix.lower() == ".onnx":
         return OnnxModel(path, post_process)

@@ -21,9 +21,7 @@ class OnnxModel(Model):
 
         options = onnxruntime.SessionOptions()
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # decoding needs the cores
-        providers = [
-            name for name in onnxruntime.get_available_providers() if name.startswith(("CUDA", "CPU"))
-        ]
+        providers = [name for name in onnxruntime.get_available_providers() if name.startswith(("CUDA", "CPU"))]
         try:
             self.session = onnxruntime.InferenceSession(str(path), options, providers)
         except Exception:  # ONNX Runtime's errors share no base class

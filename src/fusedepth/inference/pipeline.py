@@ -31,10 +31,8 @@ def predict_stream(
     def outputs() -> Iterator[tuple[T, Input | UserError, np.ndarray | None]]:
         ready = parallel_map(prepared, items)
         for shape, group in groupby(ready, key=lambda job: isinstance(job[1], Input) and job[1].pixels.shape):
-            while batch := list(islice(group, model.batch_size)):  # noqa: B031 (read in slices, once)
-                results = (
-                    model.run([given for _, given in batch if isinstance(given, Input)]) if shape else []
-                )
+            while batch := list(islice(group, model.batch_size)):
+                results = model.run([given for _, given in batch if isinstance(given, Input)]) if shape else []
                 for index, job in enumerate(batch):
                     yield *job, results[index] if shape else None
 

@@ -47,9 +47,7 @@ class Writer:
                     picture = depth_picture(depth, self.span or span_of(depth), self.is_metric)
                     scratch.write_bytes(encode_image(picture, ".jpg"))
                 else:
-                    scratch.write_bytes(
-                        ply_bytes(depth, given.image, given.route.view.lens, self.max_depth_m)
-                    )
+                    scratch.write_bytes(ply_bytes(depth, given.image, given.route.view.lens, self.max_depth_m))
 
 
 def png16_bytes(depth_m: np.ndarray, scale: float) -> bytes:

@@ -35,9 +35,7 @@ def encoder_weights_file(encoder: str, local_file: str | None) -> str:
     except RuntimeError:
         known = None
     if known is None or not known.hf_hub_id:
-        raise UserError(
-            f"timm has no pretrained weights for '{encoder}'. Check the name, or use --no-pretrained."
-        )
+        raise UserError(f"timm has no pretrained weights for '{encoder}'. Check the name, or use --no-pretrained.")
     repository = known.hf_hub_id
     cached = try_to_load_from_cache(repository, WEIGHTS)
     try:

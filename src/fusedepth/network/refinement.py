@@ -21,9 +21,7 @@ class Refinement(nn.Module):
         self.first = residual_branch((widths[3], maps), activation)
         # The half-size features alone feed the last step, and there are no full-size ones to add.
         inputs = [widths[0], *(width + maps for width in widths[1:])]
-        self.super_resolve = nn.ModuleList(
-            residual_branch((n, *hidden, 4 * maps), activation) for n in inputs
-        )
+        self.super_resolve = nn.ModuleList(residual_branch((n, *hidden, 4 * maps), activation) for n in inputs)
         self.residual = nn.ModuleList(residual_branch((width, maps), activation) for width in widths[:3])
         self.polish = nn.ModuleList(residual_branch((maps, hidden[-1], maps), activation) for _ in range(3))
 

@@ -23,11 +23,12 @@ class Learner:
         self.bfloat16 = uses_bfloat16(device, config.precision)
         torch.backends.cudnn.benchmark = True
 
+        for layer in network.modules():
+            if device.type == "cpu" and hasattr(layer, "fused_attn"):
+                vars(layer)["fused_attn"] = False  # the fused kernel's backward pass is slow on the CPU
         if config.pretrained:
             network.encoder.freeze(config.frozen_blocks)
-        self.parameters = {
-            name: weight for name, weight in network.named_parameters() if weight.requires_grad
-        }
+        self.parameters = {name: weight for name, weight in network.named_parameters() if weight.requires_grad}
         self.optimizer = torch.optim.AdamW(self._groups(), fused=True)
         self.statistics = [buffer for name, buffer in network.named_buffers() if "running_" in name]
 
@@ -35,26 +36,21 @@ class Learner:
         self.loss = total_loss
         if team.size > 1:
             # The late phases leave the coarse heads without gradients when there is no refinement.
-            self.forward = DistributedDataParallel(
-                network, find_unused_parameters=not config.network.refinement
-            )
+            self.forward = DistributedDataParallel(network, find_unused_parameters=not config.network.refinement)
         if config.compile and can_compile(device):
             graphs = device.type == "cuda" and team.size == 1
-            self.forward = torch.compile(
-                self.forward, dynamic=False, mode="reduce-overhead" if graphs else None
-            )  # type: ignore[assignment]
+            self.forward = torch.compile(self.forward, dynamic=False, mode="reduce-overhead" if graphs else None)  # type: ignore[assignment]
             self.loss = torch.compile(total_loss, dynamic=False)
 
     def _groups(self) -> list[dict]:
         config = self.config
         groups: dict[tuple[float, float], list[Tensor]] = {}
         for name, weight in self.parameters.items():
-            share = config.encoder_rate if config.pretrained and name.startswith("encoder.backbone.") else 1.0
+            share, own_name = 1.0, name.removeprefix("encoder.backbone.")
+            if config.pretrained and own_name != name:
+                share = config.encoder_rate * config.layer_decay ** self.network.encoder.blocks_after(own_name)
             groups.setdefault((share, config.weight_decay * (weight.ndim > 1)), []).append(weight)
-        return [
-            {"params": group, "share": share, "weight_decay": decay}
-            for (share, decay), group in groups.items()
-        ]
+        return [{"params": group, "share": share, "weight_decay": decay} for (share, decay), group in groups.items()]
 
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, self.bfloat16)
@@ -74,9 +70,7 @@ class Learner:
             torch.compiler.cudagraph_mark_step_begin()
         before = torch.cat(self.statistics) if self.statistics else None
         loss = self.backward(batch, progress)
-        norm = nn.utils.get_total_norm(
-            [weight.grad for weight in self.parameters.values() if weight.grad is not None]
-        )
+        norm = nn.utils.get_total_norm([weight.grad for weight in self.parameters.values() if weight.grad is not None])
         finite = norm.isfinite()
         for group in self.optimizer.param_groups:
             group["lr"] = self.config.learning_rate * group["share"] * rate_factor(self.config, progress)
@@ -100,9 +94,7 @@ class Learner:
     def state(self) -> dict[str, Tensor]:
         tensors = {f"network/{name}": tensor for name, tensor in self.network.state_dict().items()}
         for name, weight in self.parameters.items():
-            tensors |= {
-                f"{kind}/{name}": tensor for kind, tensor in self.optimizer.state.get(weight, {}).items()
-            }
+            tensors |= {f"{kind}/{name}": tensor for kind, tensor in self.optimizer.state.get(weight, {}).items()}
         return tensors
 
     def restore(self, tensors: dict[str, Tensor]) -> None:
@@ -114,6 +106,4 @@ class Learner:
                     kind: torch.empty_like(weight).copy_(tensors[f"{kind}/{name}"])
                     for kind in ("exp_avg", "exp_avg_sq")
                 }
-                self.optimizer.state[weight] = moments | {
-                    "step": tensors[f"step/{name}"].to(self.device, copy=True)
-                }
+                self.optimizer.state[weight] = moments | {"step": tensors[f"step/{name}"].to(self.device, copy=True)}

@@ -50,9 +50,7 @@ class Clock:
     def __init__(self, run: Run) -> None:
         self.steps, minutes = run.state.config.steps, run.state.config.minutes or 0
         self.first_progress, self.first_s = run.state.progress, time.monotonic()
-        self.end_s = (
-            run.started_s + 60 * minutes - min(6 + 0.3 * minutes, 15 * minutes)
-        )  # room to save and report
+        self.end_s = run.started_s + 60 * minutes - min(6 + 0.3 * minutes, 15 * minutes)  # room to save and report
 
     def progress(self, step: int) -> float:
         if self.steps:
@@ -78,17 +76,14 @@ def train_loop(run: Run) -> None:
     """Train until the schedule ends. The caller saves the last checkpoint, which marks the run as finished."""
     state, team, config = run.state, run.team, run.state.config
     assert config.batch_size is not None
-    weights = (
-        np.clip(run.loader.dataset.changes[run.split.training], *NOVELTY_RANGE)
-        if config.favour_novel
-        else None
-    )
+    weights = np.clip(run.loader.dataset.changes[run.split.training], *NOVELTY_RANGE) if config.favour_novel else None
     sampler = Sampler(run.split.training, weights, config.seed)
     batches = run.loader.stream(sampler, state.step, config.batch_size, team.rank, team.size)
     monitor = None
     if team.leads:
         monitor = Monitor(run.folder.tensorboard, config.batch_size * team.size, state.step, state.progress)
-    clock, losses = Clock(run), []
+    clock = Clock(run)
+    losses: list[torch.Tensor] = []
     checkpoint_due_s = time.monotonic() + CHECKPOINT_EVERY_S
 
     def after_step() -> tuple[float, bool]:
@@ -109,9 +104,7 @@ def train_loop(run: Run) -> None:
     with closing(batches), closing(monitor) if monitor else nullcontext(), _deferred_interrupt() as stop:
         while state.progress < 1:
             zooms = phase_at(config, state.progress).zoom
-            draws = draws_for_step(
-                config.augment, zooms, config.seed, state.step, config.batch_size, team.rank
-            )
+            draws = draws_for_step(config.augment, zooms, config.seed, state.step, config.batch_size, team.rank)
             batch = run.loader.to_device(next(batches), draws, config.augment.recolour_targets)
             loss = run.learner.step(batch, state.progress)
             state.step += 1
@@ -134,11 +127,7 @@ def _validate_and_save(run: Run, monitor: Monitor, losses: torch.Tensor) -> None
     example = next(predictions(run.learner, run.loader, indices[:: max(1, len(indices) // 3)][:3]))
     monitor.validated(state.history[-1], state.progress, example)
     if problem := diagnose(state.history):
-        kept = (
-            f"{run.folder.model} keeps step {state.saved_step}."
-            if state.saved_step
-            else "No model was saved."
-        )
+        kept = f"{run.folder.model} keeps step {state.saved_step}." if state.saved_step else "No model was saved."
         raise UserError(f"Stopped at step {state.step}, because training {problem} {kept}")
     if not run.split.is_held_out or is_best(state.history):
         MODEL.write(run.folder.model, run.learner.network.state_dict(), run.info)

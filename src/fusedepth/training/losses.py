@@ -9,12 +9,28 @@ from fusedepth.data.batches import Batch
 from fusedepth.geometry.warp import columns_from_shift, disparity_from_q, sample_columns, seen_from_right
 
 SSIM_SHARE = 0.85
+HINT_NOISE_PX = 0.5
+
+
+def _box_means(image: Tensor) -> Tensor:
+    rows = (image[..., :-2, :] + image[..., 1:-1, :]).add_(image[..., 2:, :])
+    return (rows[..., :-2] + rows[..., 1:-1]).add_(rows[..., 2:]).mul_(1 / 9)
+
+
+class _Box(torch.autograd.Function):
+    """3x3 means, without padding. Pooling, and the slices' own gradients, are several times slower."""
+
+    @staticmethod
+    def forward(context: object, image: Tensor) -> Tensor:
+        return _box_means(image)
+
+    @staticmethod
+    def backward(context: object, gradient: Tensor) -> Tensor:  # type: ignore[override]
+        return _box_means(F.pad(gradient, (2, 2, 2, 2)))
 
 
 def _box(image: Tensor) -> Tensor:
-    """3x3 means, without padding. Sums of slices are quicker than pooling, and fuse when compiled."""
-    rows = image[..., :-2, :] + image[..., 1:-1, :] + image[..., 2:, :]
-    return (rows[..., :-2] + rows[..., 1:-1] + rows[..., 2:]) / 9
+    return _Box.apply(image)
 
 
 def ssim(a: Tensor, b: Tensor) -> Tensor:
@@ -22,9 +38,7 @@ def ssim(a: Tensor, b: Tensor) -> Tensor:
     mean_a, mean_b = _box(a), _box(b)
     product, squares = mean_a * mean_b, mean_a * mean_a + mean_b * mean_b
     covariance, variances = _box(a * b) - product, _box(a * a + b * b) - squares
-    return (
-        (2 * product + 0.01**2) * (2 * covariance + 0.03**2) / ((squares + 0.01**2) * (variances + 0.03**2))
-    )
+    return (2 * product + 0.01**2) * (2 * covariance + 0.03**2) / ((squares + 0.01**2) * (variances + 0.03**2))
 
 
 def masked_mean(values: Tensor, mask: Tensor) -> Tensor:
@@ -43,17 +57,18 @@ def appearance(image: Tensor, rebuilt: Tensor, mask: Tensor) -> Tensor:
 def smoothness(disparity: Tensor, image: Tensor) -> Tensor:
     """Godard et al. 2017: (B,) edge-aware gradients, in x and in y."""
     along_x, along_y = (
-        (disparity.diff(dim=axis).abs() * (-image.diff(dim=axis).abs().mean(1, keepdim=True)).exp()).mean(
-            (1, 2, 3)
-        )
+        (disparity.diff(dim=axis).abs() * (-image.diff(dim=axis).abs().mean(1, keepdim=True)).exp()).mean((1, 2, 3))
         for axis in (3, 2)
     )
     return along_x + along_y
 
 
-def hint_error(q: Tensor, hint_q: Tensor) -> Tensor:
-    """After Watson et al. 2019: (B,) distance in log depth from stereo matching, where it has an answer."""
-    return masked_mean((q.log() - hint_q.clamp(min=1e-6).log()).abs(), (hint_q > 0).float())
+def hint_error(q: Tensor, hint_q: Tensor, noise_q: Tensor) -> Tensor:
+    """After Watson et al. 2019: (B,) distance in log depth from stereo matching, where it has an answer.
+
+    Adding the matching's (B, 1, 1, 1) noise to both keeps the far distance, where it is all noise, from dominating.
+    """
+    return masked_mean(((q + noise_q) / (hint_q + noise_q)).log().abs(), (hint_q > 0).float())
 
 
 def _shrunk(maps: Tensor, like: Tensor) -> Tensor:
@@ -92,11 +107,10 @@ def _view_terms(q: Tensor, batch: Batch, config: LossConfig, reference_m: float)
     return tuple(torch.stack(views).sum(0) for views in zip(*terms))
 
 
-def total_loss(
-    scales: list[Tensor], batch: Batch, config: LossConfig, phase: Phase, reference_m: float
-) -> Tensor:
+def total_loss(scales: list[Tensor], batch: Batch, config: LossConfig, phase: Phase, reference_m: float) -> Tensor:
     """`scales` is the network's output, finest first."""
     total = torch.zeros_like(batch.offset)
+    noise_q = HINT_NOISE_PX / (scales[0].shape[-1] * batch.baseline_m.view(-1, 1, 1, 1))
     for scale, q in enumerate(scales[: phase.scales]):
         if scale < config.appearance_scales:
             looks, smooth, left_right, nearness = _view_terms(q, batch, config, reference_m)
@@ -104,6 +118,6 @@ def total_loss(
             if phase.regularise:
                 total = total + config.smoothness / 2**scale * smooth + config.occlusion * nearness
         if config.hints:
-            hint_q = F.interpolate(batch.hint_q, q.shape[-2:], mode="nearest-exact")
-            total = total + config.hints / 2**scale * hint_error(q[:, :1], hint_q)
+            hint_q = F.interpolate(batch.hint_q.abs(), q.shape[-2:], mode="nearest-exact")
+            total = total + config.hints / 2**scale * hint_error(q[:, :1], hint_q, noise_q)
     return total.mean()

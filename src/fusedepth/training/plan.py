@@ -37,9 +37,7 @@ def network_rigs(footage: list[Footage], size: Size) -> list[Rig]:
             continue
         shares = camera.width / first.width, camera.height / first.height
         width, height = (max(1, round(side * share / max(shares))) for side, share in zip(size, shares))
-        rigs.append(
-            one.rig.resized((width, height)).cropped((width - size[0]) // 2, (height - size[1]) // 2, size)
-        )
+        rigs.append(one.rig.resized((width, height)).cropped((width - size[0]) // 2, (height - size[1]) // 2, size))
     return rigs
 
 
@@ -53,7 +51,7 @@ def fit_to_footage(config: Config, footage: list[Footage], device: torch.device)
     # Disparities are stated for the first rig's baseline.
     ratios = [footage[0].rig.baseline_m / one.rig.baseline_m for one in footage]
     nearest = max(one.max_parallax * ratio for one, ratio in zip(footage, ratios))
-    max_disparity = config.max_disparity or round(2 * nearest * config.augment.max_zoom, 4)
+    max_disparity = config.max_disparity or round(1.5 * nearest * config.augment.max_zoom, 4)
     start = min(config.start_disparity or round(footage[0].parallax(0.6), 5), max_disparity / 2)
 
     batch = CPU_BATCH if on_cpu else GPU_BATCH
@@ -72,14 +70,8 @@ def fit_length(config: Config, pairs: int, device: torch.device, processes: int)
     if config.minutes is not None:
         is_long = config.minutes >= COMPILE_FROM_MINUTES
     else:
-        usual = (
-            min(max(20 * pairs, 4000), 60_000)
-            if device.type == "cpu"
-            else min(max(150 * pairs, 30_000), 10**6)
-        )
-        changes["steps"] = config.steps or math.ceil(
-            (config.epochs * pairs if config.epochs else usual) / per_step
-        )
+        usual = min(max(20 * pairs, 4000), 60_000) if device.type == "cpu" else min(max(150 * pairs, 30_000), 10**6)
+        changes["steps"] = config.steps or math.ceil((config.epochs * pairs if config.epochs else usual) / per_step)
         is_long = changes["steps"] * config.batch_size >= COMPILE_FROM_IMAGES
     if config.compile is None:
         changes["compile"] = is_long and device.type == "cuda" and can_compile(device)

@@ -40,9 +40,7 @@ def write_run_report(run: Run) -> None:
         "which has errors of its own and is not ground truth."
     )
     rig = ["\n    ".join(describe_footage(part.footage)) for part in dataset.parts[:MAX_RIGS_SHOWN]]
-    report = Report(
-        f"Training run {run.folder.path.name}", lead, rig, [result], "Stereo matching", run.info.is_metric
-    )
+    report = Report(f"Training run {run.folder.path.name}", lead, rig, [result], "Stereo matching", run.info.is_metric)
     steps = [one.step for one in state.history]
     report.curves = [
         Curve("Training loss", steps, [one.loss for one in state.history]),

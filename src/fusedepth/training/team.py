@@ -61,9 +61,7 @@ def join_team(device_name: str | None) -> Iterator[Team]:
         device = pick_device(f"cuda:{os.environ['LOCAL_RANK']}")
         torch.cuda.set_device(device)
     backend = "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo"
-    dist.init_process_group(
-        backend, timeout=timedelta(hours=12)
-    )  # one machine may still be filling its cache
+    dist.init_process_group(backend, timeout=timedelta(hours=12))  # one machine may still be filling its cache
     try:
         yield Team(device, dist.get_rank(), dist.get_world_size())
     finally:

@@ -19,6 +19,7 @@ from fusedepth.hardware import describe
 from fusedepth.inference.cameras import TrainedCamera
 from fusedepth.inference.loading import locate_model
 from fusedepth.inference.model_file import ModelInfo, read_model
+from fusedepth.memory import reuse_freed_memory
 from fusedepth.network.depth_network import DepthNetwork
 from fusedepth.network.pretrained import encoder_weights_file
 from fusedepth.training import plan
@@ -41,6 +42,7 @@ def train(
     """Train into `out`, or resume the run there. `started_s` is when the command began, by `time.monotonic`."""
     started_s = started_s or time.monotonic()
     folder = RunFolder(out)
+    reuse_freed_memory()
     with join_team(device) as team:
         console.quiet = not team.leads
         try:
@@ -57,9 +59,7 @@ def train(
                 run.save_checkpoint()
                 say(f"Saved {folder.model} (step {run.state.saved_step}) and {folder.report}.")
         except torch.OutOfMemoryError:
-            raise UserError(
-                "Out of GPU memory. Lower --batch-size or --size, and pass --overwrite."
-            ) from None
+            raise UserError("Out of GPU memory. Lower --batch-size or --size, and pass --overwrite.") from None
         finally:
             folder.unlock()
     return run.state
@@ -73,9 +73,7 @@ def prepare_run(request: Request, folder: RunFolder, team: Team, overwrite: bool
     network, parent = starting_network(config, is_resumed=bool(tensors))
     if parent:
         config = config.changed({"network": parent.config.network.model_dump()})
-    config = (
-        state.config if state else team.from_leader(lambda: plan.fit_to_footage(config, footage, team.device))
-    )
+    config = state.config if state else team.from_leader(lambda: plan.fit_to_footage(config, footage, team.device))
 
     dataset = cached_dataset(footage, config)
     split = split_dataset(dataset, config.holdout)
@@ -106,9 +104,7 @@ def prepare_run(request: Request, folder: RunFolder, team: Team, overwrite: bool
         f"({held_out}), {length}, batch {config.batch_size}, on {team.size} x {describe(team.device)}."
     )
     info = describe_model(config, dataset, parent)
-    return Run(
-        folder, state, info, learner, Loader(dataset, team.device), split, team, started_s - state.elapsed_s
-    )
+    return Run(folder, state, info, learner, Loader(dataset, team.device), split, team, started_s - state.elapsed_s)
 
 
 def checked_footage(source: Source) -> list[Footage]:

@@ -15,7 +15,7 @@ from pydantic import ValidationError
 from fusedepth.data.calibration import datasets, kalibr, kitti, opencv, rig_file, ros, zed
 from fusedepth.data.calibration.formats import Calibration, Document, FrameFacts
 from fusedepth.errors import UserError, describe_invalid
-from fusedepth.files import children, read_text
+from fusedepth.files import absolute, children, read_text
 
 Reader = Callable[[list[Document], FrameFacts], Calibration]
 
@@ -74,9 +74,7 @@ def blamed_on(documents: list[Document]) -> Iterator[None]:
         yaml.YAMLError,
         configparser.Error,
     ) as error:
-        raise UserError(
-            f"{names_of(documents)}: cannot be used: {' '.join(str(error).split())[:300]}."
-        ) from None
+        raise UserError(f"{names_of(documents)}: cannot be used: {' '.join(str(error).split())[:300]}.") from None
 
 
 def read_calibration(documents: list[Document], frames: FrameFacts) -> Calibration:
@@ -113,7 +111,7 @@ class CalibrationFinder:
 
     def __init__(self, named: Sequence[Path], data: Path, search: bool = True) -> None:
         self.named = load_documents(named)
-        self.data = _absolute(data)
+        self.data = absolute(data)
         self.search = search
         self._in_folder = cache(_recognised_in)
         self._for_folders = cache(self._nearest)
@@ -125,7 +123,7 @@ class CalibrationFinder:
         return own or self._for_folders(left.parent, right.parent)
 
     def _nearest(self, left: Path, right: Path) -> list[Document]:
-        left, right = _absolute(left), _absolute(right)
+        left, right = absolute(left), absolute(right)
         shared = Path(os.path.commonpath([left, right]))
         for sides in ((left, right), (left.parent, right.parent)):
             own = [self._in_folder(side) for side in sides]
@@ -146,13 +144,9 @@ class CalibrationFinder:
         return []
 
 
-def _absolute(path: Path) -> Path:
-    return Path(os.path.abspath(path))  # noqa: PTH100 (resolve() would follow links away from the footage)
-
-
 def _own_files(left: Path) -> list[Path]:
     """Where layouts with one calibration for each frame keep it."""
-    if "_leftImg8bit" in left.stem and len((left := _absolute(left)).parents) > 3:
+    if "_leftImg8bit" in left.stem and len((left := absolute(left)).parents) > 3:
         name = left.stem.replace("_leftImg8bit", "_camera.json")
         return [left.parents[3] / "camera" / left.parents[1].name / left.parent.name / name]
     if left.parent.name == "image_2":

@@ -68,9 +68,7 @@ def read(documents: list[Document], frames: FrameFacts) -> Calibration:
         return found if len(found) == 2 else []
 
     stated = find("imagesize", "size", "resolution")
-    width, height = (
-        find(f"image{side}", side, f"left{side}", f"camera{side}") for side in ("width", "height")
-    )
+    width, height = (find(f"image{side}", side, f"left{side}", f"camera{side}") for side in ("width", "height"))
     if stated is None and width is not None and height is not None:
         stated = np.concatenate([width, height])
     size = frames.size if stated is None else size_from(stated)

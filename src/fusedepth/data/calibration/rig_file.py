@@ -60,21 +60,16 @@ def read(documents: list[Document], frames: FrameFacts) -> Calibration:
     raw = RawRig.model_validate(values)
     if (raw.translation_m is None) == (raw.translation_mm is None):
         raise ValueError("it needs one of translation_m and translation_mm")
-    translation_m = (
-        numbers(raw.translation_m, 3) if raw.translation_m else numbers(raw.translation_mm, 3) / 1000
-    )
+    translation_m = numbers(raw.translation_m, 3) if raw.translation_m else numbers(raw.translation_mm, 3) / 1000
     turn = numbers(raw.rotation)
     rotation = cv2.Rodrigues(turn)[0] if turn.size == 3 else rotation_from(turn)
-    left, right = (
-        lens_from(raw.size, side.matrix, side.distortion, raw.fisheye) for side in (raw.left, raw.right)
-    )
+    left, right = (lens_from(raw.size, side.matrix, side.distortion, raw.fisheye) for side in (raw.left, raw.right))
     return Calibration(Rectification.of_pose(left, right, rotation, translation_m), states_rectified=False)
 
 
 def raw_rig_text(left: Lens, right: Lens, rotation_vector: Any, translation_m: Any) -> str:
     cameras = [
-        RawCamera(matrix=lens.camera.matrix.tolist(), distortion=list(lens.distortion))
-        for lens in (left, right)
+        RawCamera(matrix=lens.camera.matrix.tolist(), distortion=list(lens.distortion)) for lens in (left, right)
     ]
     rig = RawRig(
         size=left.camera.size,

@@ -44,9 +44,7 @@ def _lens(message: dict[str, Any]) -> Lens:
     model = message.get("distortion_model", "")
     if model not in IS_FISHEYE:
         raise ValueError(f"the distortion model '{model}' is not supported")
-    return lens_from(
-        size_from([message["width"], message["height"]]), message["k"], message["d"], IS_FISHEYE[model]
-    )
+    return lens_from(size_from([message["width"], message["height"]]), message["k"], message["d"], IS_FISHEYE[model])
 
 
 def read_lens(document: Document) -> Lens:
@@ -58,6 +56,4 @@ def read(documents: list[Document], frames: FrameFacts) -> Calibration:
     messages = sorted(map(_message, only(documents, 2)), key=lambda message: abs(numbers(message["p"])[3]))
     lenses = [_lens(message) for message in messages]
     rig = rig_from_projections(lenses[0].camera.size, *(message["p"] for message in messages))
-    return Calibration(
-        stated_rectification(lenses, [message["r"] for message in messages], rig), numbered=True
-    )
+    return Calibration(stated_rectification(lenses, [message["r"] for message in messages], rig), numbered=True)

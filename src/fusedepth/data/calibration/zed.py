@@ -26,9 +26,7 @@ def read(documents: list[Document], frames: FrameFacts) -> Calibration:
     mode = MODES.get(frames.size)
     if mode is None:
         sizes = ", ".join(f"{width}x{height}" for width, height in MODES)
-        raise ValueError(
-            f"{frames.size[0]}x{frames.size[1]} is not a ZED mode ({sizes}); use unresized frames"
-        )
+        raise ValueError(f"{frames.size[0]}x{frames.size[1]} is not a ZED mode ({sizes}); use unresized frames")
 
     def value(section: str, *keys: str, default: str | None = None) -> float:
         text = next((sections[section][key] for key in keys if key in sections[section]), default)

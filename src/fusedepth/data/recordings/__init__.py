@@ -78,7 +78,5 @@ def _guess_layout(recording: Recording) -> Layout:
     layouts: tuple[Layout, ...] = ("side-by-side", "top-bottom")
     for recording.layout in layouts:
         pairs = map(attempt, recording.read(recording.spread(3)))
-        counts[recording.layout] = sum(
-            len(match_features(*pair)) for pair in pairs if not isinstance(pair, str)
-        )
+        counts[recording.layout] = sum(len(match_features(*pair)) for pair in pairs if not isinstance(pair, str))
     return max(counts, key=counts.__getitem__)

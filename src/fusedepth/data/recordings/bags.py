@@ -121,9 +121,7 @@ def _camera_info(reader: Any, path: Path, topic: str) -> list[Document]:
 def bag_recording(source: Source, calibration: list[Document]) -> Recording:
     path = source.data
     with _open(path) as reader:
-        found = sorted(
-            name for name, info in reader.topics.items() if info.msgtype in IMAGE_TYPES and info.msgcount
-        )
+        found = sorted(name for name, info in reader.topics.items() if info.msgtype in IMAGE_TYPES and info.msgcount)
         named = [
             (name, name.replace(left, right))
             for name in found
@@ -152,11 +150,7 @@ def bag_recording(source: Source, calibration: list[Document]) -> Recording:
         right,
         [Pair(*match, path.stem) for match in matches],
         calibration=published if len(published) == 2 else [],
-        skipped=[
-            f"{left.label(i)}: no right frame at this time."
-            for i in range(len(left.times_s))
-            if i not in paired
-        ],
+        skipped=[f"{left.label(i)}: no right frame at this time." for i in range(len(left.times_s)) if i not in paired],
         notes=[f"Topics: {topics[0]} and {topics[1]}."],
         numbered=not source.topics and (bool(calibrated) or "left" not in topics[0]),
     )

@@ -15,7 +15,7 @@ from fusedepth.data.recordings.pairing import pair_by_name, side_of
 from fusedepth.data.recordings.recording import Pair, Recording
 from fusedepth.data.recordings.tracks import ImageTrack
 from fusedepth.errors import UserError
-from fusedepth.files import children
+from fusedepth.files import absolute, children
 
 # Colour before grey, where KITTI has both.
 VIEW_FOLDERS = [
@@ -40,7 +40,7 @@ class FilePair:
 def sequence_name(left: Path) -> str:
     """The nearest folder that names the footage rather than a camera: for KITTI, the drive."""
     generic = re.compile(r"data|images?|frames|mav0|left.*|right.*|[lr]|cam\d|image_\d+", re.IGNORECASE)
-    folders = reversed(Path(os.path.abspath(left)).parts[:-1])  # noqa: PTH100 (resolve() would follow links)
+    folders = reversed(absolute(left).parts[:-1])
     return next((name for name in folders if not generic.fullmatch(name)), "footage")
 
 
@@ -74,9 +74,7 @@ def pairs_under(folder: Path, depth: int = MAX_DEPTH) -> Iterator[FilePair]:
     views = views or [pair for pair in named if pair[1] in folders]
     if len(views) > 1:
         choices = ", ".join(folders[left].name for left, _ in views)
-        raise UserError(
-            f"{folder}: has several left folders ({choices}). Name one, and its partner with --right."
-        )
+        raise UserError(f"{folder}: has several left folders ({choices}). Name one, and its partner with --right.")
     if views:
         yield from pairs_in_folders(folders[views[0][0]], folders[views[0][1]])
         return
@@ -99,9 +97,7 @@ def pairs_in_list(path: Path, root: Path) -> list[FilePair]:
     return [FilePair(left, frames[left]) for left in natsorted(frames, key=str)]
 
 
-def recordings_of(
-    name: Path, pairs: list[FilePair], finder: CalibrationFinder, numbered: bool
-) -> list[Recording]:
+def recordings_of(name: Path, pairs: list[FilePair], finder: CalibrationFinder, numbered: bool) -> list[Recording]:
     """One recording for each calibration. `numbered` lets cam0 and cam1 follow the calibration's sides."""
     groups: dict[tuple[str, ...], Recording] = {}
     skipped = []
@@ -117,9 +113,7 @@ def recordings_of(
         key = tuple(document.text for document in documents)
         if key not in groups:
             follows = numbered and any(_NUMBERED.match(part) for part in pair.left.parts[-3:])
-            groups[key] = Recording(
-                str(name), ImageTrack([]), ImageTrack([]), [], documents, numbered=follows
-            )
+            groups[key] = Recording(str(name), ImageTrack([]), ImageTrack([]), [], documents, numbered=follows)
         recording = groups[key]
         assert recording.right is not None
         if pair.left.parent not in sequences:

@@ -34,11 +34,7 @@ class Source(Settings):
         def located(value: Any) -> Any:
             if isinstance(value, tuple):
                 return tuple(map(located, value))
-            return (
-                folder / Path(str(value).replace("\\", "/")).expanduser()
-                if isinstance(value, Path)
-                else value
-            )
+            return folder / Path(str(value).replace("\\", "/")).expanduser() if isinstance(value, Path) else value
 
         return Source(**{key: located(value) for key, value in self})
 

@@ -1,0 +1,1 @@
+"""Rendered stereo scenes with exact depth, and the demo that trains on them."""
