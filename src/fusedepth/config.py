@@ -54,6 +54,8 @@ class LossConfig(Settings):
     """DVSO's pull towards the far distance."""
     hints: Weight = 0.5
     """The pull towards stereo matching."""
+    edges: Weight = 0.0
+    """The pull of depth's gradients towards the hints', which sharpens outlines."""
     mask_unseen: bool = True
     """Leave pixels that the other camera cannot see out of the appearance term."""
 

@@ -38,6 +38,4 @@ def export(
     difference = export(
         loaded, out, frame_size, CameraOptions(calibration or (), focal, rectified).choice_for(frame_size)
     )
-    print(
-        f"Saved {out}, for {frame_size[0]}x{frame_size[1]} frames. It differs from PyTorch by {difference:.4%} (median)."
-    )
+    print(f"Saved {out}, for {frame_size[0]}x{frame_size[1]} frames. Median difference from PyTorch: {difference:.4%}.")

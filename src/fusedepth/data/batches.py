@@ -88,9 +88,7 @@ class Loader:
         parts = [self.dataset.places[index][0] for index in host.indices]
         rigs = [draw.applied_to(self.dataset.parts[part].rig) for draw, part in zip(draws, parts)]
         baseline_m, offset = self._sent([(rig.baseline_m, rig.offset) for rig in rigs]).unbind(1)
-        extents = [
-            rig.left.extent((rig.left.width * draw.zoom, rig.left.height * draw.zoom)) for rig, draw in zip(rigs, draws)
-        ]
+        extents = [rig.left.extent(draw.zoom) for rig, draw in zip(rigs, draws)]
 
         is_cuda = self.device.type == "cuda"
         mirrored = self._sent([draw.mirror for draw in draws], torch.bool)

@@ -21,7 +21,7 @@ ROOM_RIG = Rig(Camera.centred((192, 144), 150.0), 95.5, 0.06)
 CAMERA_HEIGHT_M = 1.6
 
 
-def _turned(pitch: float, yaw: float, roll: float = 0.0) -> np.ndarray:
+def turned(pitch: float, yaw: float, roll: float = 0.0) -> np.ndarray:
     turns = [cv2.Rodrigues(np.array(turn, float))[0] for turn in ((0, yaw, 0), (pitch, 0, 0), (0, 0, roll))]
     return turns[0] @ turns[1] @ turns[2]
 
@@ -65,7 +65,7 @@ def street(random: Random) -> Scene:
         boxes.append(_standing(x, z + 0.7, (1.55, 0.5, 2.3), (0.18, 0.24, 0.3), 0.06, lift=1.0))
     boxes += [_standing(sum(kerbs) / 2, z, (0.16, 0.01, 2), (0.9, 0.9, 0.85)) for z in np.arange(uniform(2, 8), end, 6)]
     sky = uniform(0.55, 0.8), uniform(0.8, 0.88), 0.98
-    return Scene(boxes, sky, np.array([0, -CAMERA_HEIGHT_M, 0]), _turned(0, uniform(-0.3, 0.3)))
+    return Scene(boxes, sky, np.array([0, -CAMERA_HEIGHT_M, 0]), turned(0, uniform(-0.3, 0.3)))
 
 
 def room(random: Random) -> Scene:
@@ -87,7 +87,7 @@ def room(random: Random) -> Scene:
             uniform(0.4, 0.9),
         )
         boxes.append(_standing(uniform(left, right), z, size, _colour(random, 0.3, 0.6, 0.25), 0.015))
-    turn = _turned(uniform(-0.45, 0.1), uniform(-0.6, 0.6), uniform(-0.1, 0.1))
+    turn = turned(uniform(-0.45, 0.1), uniform(-0.6, 0.6), uniform(-0.1, 0.1))
     return Scene(boxes, (0, 0, 0), np.array([0, -uniform(1.3, 1.6), 0]), turn)
 
 

@@ -64,13 +64,13 @@ class Camera:
     def mirrored(self) -> "Camera":
         return replace(self, cx=self.width - 1 - self.cx)
 
-    def extent(self, whole: tuple[float, float]) -> tuple[float, float, float, float]:
+    def extent(self, zoom: float = 1.0) -> tuple[float, float, float, float]:
         """The left, right, top and bottom edges about the principal point, for CoordConv.
 
-        In half-widths and half-heights of the uncropped image, whose size in these pixels is `whole`.
+        In half-widths and half-heights of the uncropped image, which is `zoom` times as large as this one.
         """
-        left, top = (-0.5 - self.cx) * 2 / whole[0], (-0.5 - self.cy) * 2 / whole[1]
-        return left, left + 2 * self.width / whole[0], top, top + 2 * self.height / whole[1]
+        left, top = (-0.5 - self.cx) * 2 / (self.width * zoom), (-0.5 - self.cy) * 2 / (self.height * zoom)
+        return left, left + 2 / zoom, top, top + 2 / zoom
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,6 @@ from fusedepth.geometry.camera import Camera, Size, same_aspect
 from fusedepth.geometry.view import Lens, View
 
 SAME_FOCAL = 0.04  # a camera this near to a trained one is only resized, as a recalibrated rig should be
-MIN_CANVAS = 32
 
 
 @dataclass(frozen=True)
@@ -95,7 +94,7 @@ def _by_size(size: Size, rectified: bool, trained: tuple[TrainedCamera, ...]) ->
 
 
 def _view_of_other(lens: Lens, trained: tuple[TrainedCamera, ...]) -> View:
-    """Resample to a training camera's focal length, keeping the part of its frame that `lens` covers."""
+    """Resample into the frame of the training camera that is most like `lens`."""
     given = lens.camera
 
     def unlikeness(camera: TrainedCamera) -> float:
@@ -111,15 +110,5 @@ def _view_of_other(lens: Lens, trained: tuple[TrainedCamera, ...]) -> View:
             return View(lens, given.resized(known.camera.size))
         return replace(known, lens=lens)
 
-    target = known.camera
-    outline = View(lens, target).project(lens.rays(_outline(given.size)))[0]
-    start = np.floor(outline.min(axis=0) + 0.5).clip(0, np.array(target.size) - MIN_CANVAS)
-    end = np.ceil(outline.max(axis=0) + 0.5).clip(start + MIN_CANVAS, target.size)
-    width, height = (end - start).astype(int).tolist()
-    return View(lens, target.cropped(float(start[0]), float(start[1]), (width, height)))
-
-
-def _outline(size: Size) -> np.ndarray:
-    """The corners and the middles of the sides."""
-    shares = np.array([(x, y) for x in (0, 0.5, 1) for y in (0, 0.5, 1)])
-    return shares * size - 0.5
+    # The network leans on its frame's borders, so a narrower picture is padded to that frame, never cut to fit.
+    return View(lens, known.camera)

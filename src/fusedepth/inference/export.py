@@ -35,7 +35,7 @@ class FrameToDepth(nn.Module):
     def __init__(self, model: TorchModel, view: View) -> None:
         super().__init__()
         self.module, self.view, self.is_metric = model.module, view, model.info.is_metric
-        self.extent = torch.tensor([view.camera.extent(model.info.config.size or view.camera.size)])
+        self.extent = torch.tensor([view.camera.extent()])
         self.is_resize = view.is_resize
         if not view.is_resize:
             pixels, z_ratio = view.way_back

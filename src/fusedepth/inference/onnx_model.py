@@ -35,7 +35,11 @@ class OnnxModel(Model):
     def pixels_for(self, frame: np.ndarray, route: Route) -> np.ndarray:
         view, own = route.view, self.view
         alike = view.lens.is_ideal == own.lens.is_ideal and view.is_resize == own.is_resize
-        if not alike or view.camera.size != own.camera.size or abs(self._focal_ratio(route) - 1) > SAME_FOCAL:
+        if (
+            not alike
+            or (not own.is_resize and view.camera != own.camera)
+            or abs(self._focal_ratio(route) - 1) > SAME_FOCAL
+        ):
             raise UserError("An exported model takes only the camera that it was exported for. Export again.")
         return resize(frame, own.lens.camera.size)
 

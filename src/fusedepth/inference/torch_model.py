@@ -38,9 +38,8 @@ class TorchModel(Model):
 
     @torch.inference_mode()
     def run(self, inputs: list[Input]) -> list[np.ndarray]:
-        whole = self.info.cameras[0].view.camera.size
         pixels = torch.from_numpy(np.stack([given.pixels for given in inputs])).to(self.device)
-        extent = torch.tensor([given.route.view.camera.extent(whole) for given in inputs], device=self.device)
+        extent = torch.tensor([given.route.view.camera.extent() for given in inputs], device=self.device)
         forward = self._replayed if self.device.type == "cuda" else self.forward
         return list(forward(pixels, extent.float()).contiguous().cpu().numpy())
 

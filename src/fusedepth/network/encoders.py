@@ -151,7 +151,7 @@ def build_encoder(config: NetworkConfig, weights_file: str | None = None) -> Enc
     if weights_file:
         start = {"pretrained": True, "pretrained_cfg_overlay": {"file": weights_file}}
     try:
-        if name.startswith(("vit_", "deit")):
+        if timm.models.is_model_in_modules(name, ["vision_transformer", "deit"]):
             backbone = timm.create_model(name, num_classes=0, dynamic_img_size=True, **start)
             return ViTEncoder(backbone, config.token_px)
         return ConvEncoder(timm.create_model(name, features_only=True, **start))

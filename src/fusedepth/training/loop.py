@@ -24,6 +24,7 @@ from fusedepth.training.validation import diagnose, is_best, predictions, valida
 VALIDATIONS = 10
 MIN_VALIDATION_GAP, MAX_VALIDATION_GAP = 20, 5000  # steps
 CHECKPOINT_EVERY_S = 30.0
+UNTIMED_STEPS = 3  # compiling happens in these, and must not use up the warm-up
 NOVELTY_RANGE = (0.1, 0.6)  # a frame's weight is its change from the one before, within these bounds
 
 
@@ -50,11 +51,14 @@ class Clock:
     def __init__(self, run: Run) -> None:
         self.steps, minutes = run.state.config.steps, run.state.config.minutes or 0
         self.first_progress, self.first_s = run.state.progress, time.monotonic()
+        self.first_step = run.state.step
         self.end_s = run.started_s + 60 * minutes - min(6 + 0.3 * minutes, 15 * minutes)  # room to save and report
 
     def progress(self, step: int) -> float:
         if self.steps:
             return step / self.steps
+        if step <= self.first_step + UNTIMED_STEPS:
+            self.first_s = time.monotonic()
         share = (time.monotonic() - self.first_s) / max(self.end_s - self.first_s, 1e-9)
         return min(1.0, self.first_progress + (1 - self.first_progress) * share)
 

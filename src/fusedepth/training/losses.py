@@ -71,6 +71,13 @@ def hint_error(q: Tensor, hint_q: Tensor, noise_q: Tensor) -> Tensor:
     return masked_mean(((q + noise_q) / (hint_q + noise_q)).log().abs(), (hint_q > 0).float())
 
 
+def edge_error(q: Tensor, hint_q: Tensor, noise_q: Tensor) -> Tensor:
+    """Gradient matching (Li and Snavely 2018): (B,) change in the log ratio between neighbours that have hints."""
+    ratio, known = ((q + noise_q) / (hint_q + noise_q)).log(), (hint_q > 0).float()
+    along_x = masked_mean(ratio.diff(dim=3).abs(), known[..., 1:] * known[..., :-1])
+    return along_x + masked_mean(ratio.diff(dim=2).abs(), known[:, :, 1:] * known[:, :, :-1])
+
+
 def _shrunk(maps: Tensor, like: Tensor) -> Tensor:
     """(B, V, C, H, W) by area averaging."""
     if maps.shape[-2:] == like.shape[-2:]:
@@ -120,4 +127,6 @@ def total_loss(scales: list[Tensor], batch: Batch, config: LossConfig, phase: Ph
         if config.hints:
             hint_q = F.interpolate(batch.hint_q.abs(), q.shape[-2:], mode="nearest-exact")
             total = total + config.hints / 2**scale * hint_error(q[:, :1], hint_q, noise_q)
+            if config.edges:
+                total = total + config.edges * edge_error(q[:, :1], hint_q, noise_q)
     return total.mean()

@@ -1,8 +1,11 @@
 """The processes that train together. One process alone is a team too."""
 
 import os
+import signal
+import socket
 import subprocess
 import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,8 +17,11 @@ import torch.distributed as dist
 
 from fusedepth.errors import UserError
 from fusedepth.hardware import pick_device
+from fusedepth.parallel import CORES
 
 T = TypeVar("T")
+
+GRACE_S = 20
 
 
 @dataclass(frozen=True)
@@ -69,6 +75,22 @@ def join_team(device_name: str | None) -> Iterator[Team]:
 
 
 def launch(processes: int, arguments: list[str]) -> int:
-    """Run this command again under torchrun, on this machine."""
-    torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
-    return subprocess.call([*torchrun, f"--nproc-per-node={processes}", "-m", "--", "fusedepth", *arguments])
+    """Run this command once for each device, as torchrun would, but without its traceback for a user's mistake."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        shared = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(probe.getsockname()[1]), "WORLD_SIZE": str(processes)}
+    environment = {"OMP_NUM_THREADS": str(max(1, CORES // processes)), **os.environ, **shared}
+    command = [sys.executable, "-m", "fusedepth", *arguments]
+    ranks = [
+        subprocess.Popen(command, env=environment | {"RANK": str(rank), "LOCAL_RANK": str(rank)})
+        for rank in range(processes)
+    ]
+    for kind in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(kind, lambda *_: ranks[0].terminate())  # the leader saves, and stops the others
+    while None in (codes := [rank.poll() for rank in ranks]) and not any(codes):
+        time.sleep(0.2)
+    for rank in ranks:  # the survivors of a failure would wait for hours
+        try:
+            rank.wait(GRACE_S)
+        except subprocess.TimeoutExpired:
+            rank.kill()
+    return abs(next(filter(None, codes), 0))

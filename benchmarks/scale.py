@@ -1,0 +1,67 @@
+"""Time and memory as the input grows: pairs to train on, an hour of 720p video, and frames to predict."""
+
+import argparse
+import os
+import re
+
+import av
+import cv2
+import numpy as np
+from common import SCRATCH, fusedepth, row, table, train
+from helpers import pairs_of, write_video
+
+from fusedepth.demo.scenes import STREET_RIG, save_scenes, street
+
+options = argparse.ArgumentParser(description=__doc__)
+options.add_argument("parts", nargs="*", default=["pairs", "hour", "predict"])
+parts = options.parse_args().parts
+os.environ["FUSEDEPTH_CACHE"] = str(SCRATCH / "cache")
+SMALL = {"preset": "fast", "pretrained": False, "size": (208, 64)}
+save_scenes(SCRATCH / "scenes", street, STREET_RIG, range(30), with_truth=False)
+pairs = pairs_of(SCRATCH / "scenes")
+
+
+def looped(source, path, repeats):
+    """A long video, made of a short one's packets."""
+    with av.open(str(path), "w") as out, av.open(str(source)) as clip:
+        stream, span = out.add_stream_from_template(clip.streams.video[0]), clip.streams.video[0].duration
+        for repeat in range(repeats):
+            clip.seek(0)
+            for packet in filter(lambda packet: packet.size, clip.demux(video=0)):
+                # Written at 10 frames a second, and played at 30.
+                packet.pts, packet.dts = ((stamp + repeat * span) // 3 for stamp in (packet.pts, packet.dts))
+                packet.stream = stream
+                out.mux(packet)
+
+
+if "pairs" in parts:
+    table("Pairs", "First run, s", "Again from the cache, s", "Images/s", "Peak memory, MB")
+    for count in (630, 6300, 25_000):
+        folder = SCRATCH / str(count)
+        for side in ("left", "right"):
+            (folder / side).mkdir(parents=True)
+            for index in range(count):
+                (folder / side / f"{index}.png").hardlink_to(SCRATCH / f"scenes/{side}/{index % 30:06d}.png")
+        (folder / "rig.toml").hardlink_to(SCRATCH / "scenes/rig.toml")
+        cold, warm = (train(folder, "run", **SMALL, steps=60) for _ in range(2))
+        rate = re.findall(r"([\d.]+) images/s", warm.err)[-1]
+        row(count, round(cold.seconds), round(warm.seconds), rate, round(max(cold.peak_mb, warm.peak_mb)))
+
+if "hour" in parts:
+    table("720p side-by-side video", "Seconds, with --cache-gb 0.5", "Peak memory, MB")
+    (SCRATCH / "video").mkdir()
+    views = [np.hstack([cv2.resize(view[:, 75:245], (1280, 720)) for view in pair]) for pair in pairs[:10]]
+    write_video(SCRATCH / "short.mp4", (view for view in views for _ in range(15)))
+    for minutes in (6, 60):
+        looped(SCRATCH / "short.mp4", SCRATCH / "video/long.mp4", 12 * minutes)
+        done = train(SCRATCH / "video", "run", "fast", pretrained=False, steps=1, cache_gb=0.5)
+        row(f"{minutes} minutes", round(done.seconds), round(done.peak_mb))
+
+if "predict" in parts:
+    table("Frames of video to predict", "Seconds", "Peak memory, MB")
+    train(SCRATCH / "scenes", "run", **SMALL, steps=1)
+    write_video(SCRATCH / "short.mp4", (pairs[index % 30][0] for index in range(100)))
+    for count in (1000, 10_000):
+        looped(SCRATCH / "short.mp4", SCRATCH / "long.mp4", count // 100)
+        done = fusedepth("predict", SCRATCH / "run", SCRATCH / "long.mp4", "--out", SCRATCH / "out")
+        row(count, round(done.seconds), round(done.peak_mb))

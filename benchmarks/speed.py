@@ -1,0 +1,142 @@
+"""The speed tables. The CPU's need `pip install transformers`; the GPU's are printed where there is one."""
+
+import os
+import re
+import shutil
+import sys
+import time
+from functools import partial
+from importlib.util import find_spec
+from unittest.mock import patch
+
+import numpy as np
+import torch
+from common import HAS_GPU, SCRATCH, evaluate, fusedepth, parser, row, table, train
+from helpers import write_video
+from peers import DepthAnything, Monodepth2
+
+from fusedepth import load
+from fusedepth.data.images import decode_image, images_in, write_image
+from fusedepth.geometry.view import resize
+from fusedepth.inference.camera_options import CameraOptions
+from fusedepth.inference.cameras import CameraChoice
+from fusedepth.inference.export import write_graph
+from fusedepth.inference.predict import Predictor
+from fusedepth.inference.writers import Writer
+from fusedepth.memory import reuse_freed_memory
+from fusedepth.presets import PRESETS
+
+options = parser(__doc__)
+options.add_argument("--rehearse", action="store_true", help="run the GPU's measurements briefly on any device")
+args = options.parse_args()
+sys.modules["openvino_telemetry"] = None  # OpenVINO would otherwise send usage statistics
+reuse_freed_memory()
+DRIVE = args.kitti / "train/2011_09_26/2011_09_26_drive_0023_sync"
+IMAGES = images_in(args.kitti / "test/training/image_2")
+
+
+def milliseconds(calls, rounds=5, repeats=4):
+    """Medians, with the contestants taking turns so that they share any drift in the machine."""
+    times = {name: [] for name in calls}
+    for _ in range(rounds):
+        for name, call in calls.items():
+            call()
+            for _ in range(repeats):
+                started_s = time.perf_counter()
+                call()
+                times[name].append(1000 * (time.perf_counter() - started_s))
+    return {name: float(np.median(values)) for name, values in times.items()}
+
+
+def untrained(preset, size):
+    network = PRESETS[preset].network.model_dump()  # as a GPU run makes it
+    train(DRIVE, preset, preset, size=size, steps=1, batch_size=1, pretrained=False, network=network)
+    return SCRATCH / preset
+
+
+def in_openvino(path, example):
+    import openvino
+
+    return partial(openvino.Core().compile_model(path, "CPU").create_infer_request().infer, example)
+
+
+def peer_in_openvino(module, example):
+    write_graph(module, example, "depth", SCRATCH / "peer.onnx")
+    return in_openvino(SCRATCH / "peer.onnx", example.numpy())
+
+
+def cpu_tables():
+    frame = resize(decode_image(IMAGES[0]), (640, 192))
+    models, calls = {}, {}
+    for preset in ("fast", "accurate"):
+        fusedepth("export", untrained(preset, (640, 192)), "--out", SCRATCH / f"{preset}.onnx", "--size", "640x192")
+        models[preset] = load(SCRATCH / preset, device="cpu")
+        calls[f"{preset}, predict"] = partial(models[preset].predict, frame)
+        calls[f"{preset}, ONNX Runtime"] = partial(load(SCRATCH / f"{preset}.onnx").predict, frame)
+        calls[f"{preset}, OpenVINO"] = in_openvino(SCRATCH / f"{preset}.onnx", frame[None])
+    for name, peer, shape in (
+        ("monodepth2", Monodepth2(), (192, 640)),
+        ("Depth Anything", DepthAnything(), (196, 644)),
+    ):
+        example = torch.rand(1, 3, *shape)
+        calls[f"{name}, PyTorch"] = torch.inference_mode()(partial(peer.eval(), example))
+        calls[f"{name}, OpenVINO"] = peer_in_openvino(peer, example)
+    ms = milliseconds(calls)
+    table("One 640x192 image", "ms", "Times as fast as the peer in the same runtime")
+    for name, value in ms.items():
+        system, runtime = name.split(", ")
+        peer = {"fast": "monodepth2", "accurate": "Depth Anything"}.get(system)
+        rival = ms.get(f"{peer}, {'PyTorch' if runtime == 'predict' else runtime}")
+        row(name, f"{value:.1f}", f"{rival / value:.1f}" if rival else "")
+
+    frames = [resize(decode_image(image), (640, 192)) for image in IMAGES] * 3
+    for index, pixels in enumerate(frames):
+        write_image(SCRATCH / f"folder/{index}.jpg", pixels)
+    write_video(SCRATCH / "clip.mp4", frames)
+    table("predict on 640x192 frames", "Network alone, images/s", "Folder, share of that", "Video, share of that")
+    for preset, model in models.items():
+        batch = [model.prepare(frame, CameraChoice())] * model.batch_size
+        alone_ms = milliseconds({"": partial(model.run, batch)})[""] / len(batch)
+        shares = []
+        for source in ("folder", "clip.mp4"):
+            started_s = time.perf_counter()
+            Predictor(model, CameraOptions(), Writer((), True)).run([str(SCRATCH / source)], SCRATCH / "out")
+            shares.append(f"{len(frames) * alone_ms / 1000 / (time.perf_counter() - started_s):.0%}")
+            shutil.rmtree(SCRATCH / "out")
+        row(preset, f"{1000 / alone_ms:.1f}", *shares)
+
+    table("Command", "Seconds, best of 3")
+    for name, command in {
+        "--help": ["--help"],
+        "predict, one image": ["predict", SCRATCH / "accurate", IMAGES[0], "--out", SCRATCH / "out"],
+        "predict, one image, ONNX file": ["predict", SCRATCH / "accurate.onnx", IMAGES[0], "--out", SCRATCH / "out"],
+        "check, kitti-630": ["check", args.kitti / "train", "--picture", SCRATCH / "check.png"],
+    }.items():
+        row(name, f"{min(fusedepth(*command).seconds for _ in range(3)):.2f}")
+
+
+def gpu_tables():
+    data, steps = (DRIVE, 2) if args.rehearse else (args.kitti / "train", 1500)
+    table("Measurement", "Result")
+    for preset, size in (("accurate", (640, 192)), ("paper", (1024, 384))):
+        settings = {"size": size, "steps": steps, "compile": HAS_GPU} | ({"batch_size": 1} if args.rehearse else {})
+        log = train(data, "run", preset, args.weights, **settings).err
+        row(f"train {preset}, {size[0]}x{size[1]}", re.findall(r"[\d.]+ images/s", log)[-1])
+    for state in ("cold", "warm"):
+        with patch.dict(os.environ, FUSEDEPTH_CACHE=str(SCRATCH / "cache")):
+            seconds = train(data, "run", weights=args.weights, steps=min(steps, 800)).seconds
+        abs_rel = evaluate("run", args.kitti / "test", "kitti2015")["abs_rel"]
+        row(f"a short run, footage cache {state}", f"{seconds:.0f} s to Abs Rel {abs_rel:.3f}")
+    for preset in ("paper", "fast"):
+        model = load(untrained(preset, (1024, 384)), post_process=False)
+        batch = [model.prepare(IMAGES[0], CameraChoice())]
+        row(
+            f"one 1024x384 image, {preset}, copies included",
+            f"{milliseconds({'': partial(model.run, batch)})['']:.2f} ms",
+        )
+
+
+if HAS_GPU or args.rehearse:
+    gpu_tables()
+if not args.rehearse and find_spec("openvino") and find_spec("transformers"):
+    cpu_tables()

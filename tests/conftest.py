@@ -1,0 +1,57 @@
+import os
+from pathlib import Path
+
+import pytest
+from helpers import RIG, TINY, Outcome
+
+from fusedepth.cli import main
+from fusedepth.data.recordings.source import Source
+from fusedepth.demo.scenes import save_scenes, street
+from fusedepth.training.train import train
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("FUSEDEPTH_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def data():
+    """Other people's data, which the project may not hold."""
+    if not os.environ.get("FUSEDEPTH_TEST_DATA"):
+        pytest.skip("FUSEDEPTH_TEST_DATA is not set")
+    return Path(os.environ["FUSEDEPTH_TEST_DATA"]).absolute()
+
+
+@pytest.fixture
+def cli(capsys, tmp_path, monkeypatch):
+    """Runs a whole command in this process, in an empty folder. A traceback fails the test."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as ending:
+            main([str(argument) for argument in arguments])
+        return Outcome(ending.value.code, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def scenes(tmp_path_factory):
+    """train/ has 120 rendered pairs, few/ has 6, and test/ has 16 other scenes with their depth."""
+    root = tmp_path_factory.mktemp("scenes")
+    save_scenes(root / "train", street, RIG, range(120), with_truth=False)
+    save_scenes(root / "few", street, RIG, range(6), with_truth=False)
+    save_scenes(root / "test", street, RIG, range(1000, 1016), with_truth=True)
+    return root
+
+
+@pytest.fixture(scope="session")
+def trained(scenes, tmp_path_factory):
+    """A run folder whose model has really learnt the scenes."""
+    out = tmp_path_factory.mktemp("run")
+    train(Source(data=scenes / "train"), TINY.changed({"steps": 400}), out, device="cpu")
+    return out

@@ -1,0 +1,148 @@
+import shutil
+
+import cv2
+import numpy as np
+import pytest
+import yaml
+from helpers import RawRig, pairs_of
+
+from fusedepth.data.calibration import load_documents, read_calibration
+from fusedepth.data.calibration.formats import FrameFacts
+from fusedepth.data.images import write_image
+from fusedepth.geometry.camera import Camera
+from fusedepth.geometry.view import Lens
+
+RAW = RawRig()
+
+
+def save(folder, pairs, names=("left", "right")):
+    for number, pair in enumerate(pairs):
+        for name, frame in zip(names, pair):
+            write_image(folder / name / f"{number}.png", frame)
+    return folder
+
+
+def camchain(lenses, rotation, translation_m):
+    cameras = {
+        f"cam{number}": {
+            "intrinsics": [lens.camera.fx, lens.camera.fy, lens.camera.cx, lens.camera.cy],
+            "distortion_model": "radtan",
+            "distortion_coeffs": list(lens.distortion),
+            "resolution": [320, 96],
+        }
+        for number, lens in enumerate(lenses)
+    }
+    cameras["cam1"]["T_cn_cnm1"] = np.vstack([np.column_stack([rotation, translation_m]), [0, 0, 0, 1]]).tolist()
+    return yaml.dump(cameras)
+
+
+@pytest.fixture
+def few(scenes):
+    return scenes / "few"
+
+
+def test_swapped_views(cli, few):
+    cli("check", few / "right", "--right", few / "left").refused("swapped", "--swap")
+    assert cli("check", few / "right", "--right", few / "left", "--swap", "--json").json()["baseline_m"] == 0.54
+
+
+def test_identical_views(cli, few):
+    cli("check", few / "left", "--right", few / "left").refused("identical")
+
+
+@pytest.mark.parametrize(("baseline", "words"), [("0", "zero"), ("-0.54", "sign"), ("540", "millimetres")])
+def test_impossible_baselines(cli, few, tmp_path, baseline, words):
+    (tmp_path / "rig.toml").write_text(f"size = [320, 96]\nfocal_px = 190\nbaseline_m = {baseline}")
+    cli("check", few, "--calibration", "rig.toml").refused(words)
+    cli("check", few, "--focal", 190, "--baseline", baseline).refused("--baseline")
+
+
+def test_a_calibration_that_lists_the_right_camera_first_is_reordered(cli, few, tmp_path):
+    pairs = [RAW.frames(pair) for pair in pairs_of(few)]
+    text = camchain(RAW.lenses[::-1], RAW.rotation.T, -RAW.rotation.T @ RAW.translation_m)
+    for names in (("cam1", "cam0"), ("left", "right")):
+        folder = save(tmp_path / names[0], pairs, names)
+        (folder / "camchain.yaml").write_text(text)
+        outcome = cli("check", folder, "--json")
+        assert outcome.json()["baseline_m"] == pytest.approx(0.54)
+        assert "reordered" in outcome.err
+
+
+def test_a_translation_with_the_wrong_sign(cli, few, tmp_path):
+    folder = save(tmp_path / "raw", map(RAW.frames, pairs_of(few)))
+    (folder / "camchain.yaml").write_text(camchain(RAW.lenses, RAW.rotation, -RAW.translation_m))
+    cli("check", folder).refused("sign")
+
+
+def test_rectified_footage_is_not_rectified_again(cli, few, tmp_path):
+    (tmp_path / "raw.toml").write_text(RAW.text())
+    cli("check", few, "--calibration", "raw.toml").refused("rectified already", "--focal")
+    assert cli("check", few, "--calibration", "raw.toml", "--focal", 190, "--json").json()["focal_px"] == 190
+
+
+def test_frames_out_of_step(cli, data, tmp_path):
+    drive = data / "kitti-630/train/2011_09_26/2011_09_26_drive_0013_sync"
+    lines = [f"{drive}/image_02/data/{i:010d}.avif {drive}/image_03/data/{i + 1:010d}.avif" for i in range(0, 100, 20)]
+    (tmp_path / "list.txt").write_text("\n".join(lines))
+    cli("check", "list.txt").refused("px apart", "not rectified", "out of step")
+
+
+def test_another_resolution_needs_the_users_word_and_the_rows_to_agree(cli, few, tmp_path):
+    pairs = [RAW.frames(pair) for pair in pairs_of(few)]
+    (tmp_path / "raw.toml").write_text(RAW.text())
+    save(tmp_path / "resized", [[cv2.resize(frame, (480, 144)) for frame in pair] for pair in pairs])
+    cli("check", "resized", "--calibration", "raw.toml").refused("320x96", "480x144", "--resized")
+    result = cli("check", "resized", "--calibration", "raw.toml", "--resized", "--json").json()
+    assert result["focal_px"] == pytest.approx(205 * 1.5)
+    save(tmp_path / "cropped", [[frame[:60, :200] for frame in pair] for pair in pairs])
+    cli("check", "cropped", "--calibration", "raw.toml", "--resized").refused("px apart")
+
+
+def test_an_unstated_unit_is_asked_for(cli, few, tmp_path):
+    storage = cv2.FileStorage(str(tmp_path / "stereo.yml"), cv2.FILE_STORAGE_WRITE)
+    for key, shift in (("P1", 0), ("P2", -190 * 54.0)):
+        storage.write(key, np.array([[190, 0, 159.5, shift], [0, 190, 47.5, 0], [0, 0, 1, 0]]))
+    storage.release()
+    cli("check", few, "--calibration", "stereo.yml").refused("unit", "--baseline")
+    assert cli("check", few, "--calibration", "stereo.yml", "--baseline", 0.54, "--json").json()["baseline_m"] == 0.54
+
+
+def test_another_folders_calibration_is_not_picked_up(cli, few, tmp_path):
+    shutil.copy(few / "rig.toml", tmp_path)
+    assert cli("check", save(tmp_path / "other", pairs_of(few)), "--json").json()["baseline_m"] is None
+
+
+def test_exposure_mismatch_is_measured(cli, few, tmp_path):
+    save(tmp_path / "dim", [(left, (right * 0.7).astype(np.uint8)) for left, right in pairs_of(few)])
+    assert cli("check", "dim", "--json").json()["exposure_ratio"] == pytest.approx(0.7, abs=0.02)
+
+
+@pytest.mark.parametrize("fisheye", [False, True])
+def test_checkerboard_footage_gives_the_rig(cli, tmp_path, fisheye):
+    lens = Lens(
+        Camera.centred((480, 360), 260 if fisheye else 400),
+        (0.02, 0, 0, 0) if fisheye else (-0.15, 0.03, 0, 0),
+        fisheye,
+    )
+    rays, random = lens.resized((960, 720)).pixel_rays(), np.random.default_rng(0)
+
+    def photograph(turn, corner):
+        origin, directions = -corner @ turn, rays @ turn
+        x, y = np.moveaxis((origin + directions * (-origin[2] / directions[..., 2:]))[..., :2] / 0.04, 2, 0)
+        is_black = (np.floor(x) + np.floor(y)) % 2 * (x > -1) * (x < 7) * (y > -1) * (y < 4)
+        return cv2.resize((230 - 200 * is_black).astype(np.uint8), (480, 360), interpolation=cv2.INTER_AREA)
+
+    poses = [
+        (
+            cv2.Rodrigues(random.uniform(-0.5, 0.5, 3))[0],
+            random.uniform((-0.15, -0.15, 0.45), (0.0, 0.03, 0.6)),
+        )
+        for _ in range(12)
+    ]
+    save(
+        tmp_path / "board",
+        [[photograph(turn, corner - (shift, 0, 0)) for shift in (0, 0.08)] for turn, corner in poses],
+    )
+    cli("calibrate", "board", "--board", "7x4", "--square", 0.04, *["--fisheye"] * fisheye).ok()
+    rig = read_calibration(load_documents([tmp_path / "rig.toml"]), FrameFacts((480, 360))).rectification.rig
+    assert (rig.baseline_m, rig.left.fx) == pytest.approx((0.08, lens.camera.fx), rel=0.015)

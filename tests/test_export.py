@@ -1,0 +1,51 @@
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import pytest
+from helpers import relative_gap
+from PIL import Image
+
+import fusedepth
+from fusedepth.cli import main
+
+
+@pytest.fixture(scope="module")
+def exported(trained, tmp_path_factory):
+    path = tmp_path_factory.mktemp("export") / "model.onnx"
+    with pytest.raises(SystemExit, match="0"):
+        main(["export", str(trained), "--out", str(path)])
+    return path
+
+
+@pytest.mark.parametrize("runtime", ["onnxruntime", "openvino"])
+def test_the_docs_lines_run_without_fusedepth(exported, trained, scenes, runtime):
+    page = (Path(__file__).parents[1] / "docs/deployment.md").read_text()
+    (lines,) = [block for block in re.findall(r"```python\n(.*?)```", page, re.DOTALL) if f"import {runtime}" in block]
+    Image.open(scenes / "test/images/001000.png").save(exported.parent / "frame.png")
+    # Importing OpenVINO's converter would send usage statistics.
+    blocked = "import sys; sys.modules.update(dict.fromkeys(['fusedepth', 'torch', 'openvino_telemetry']))"
+    script = f"{blocked}\n{lines}\nnp.save('depth.npy', depth_m)"
+    subprocess.run([sys.executable, "-c", script], cwd=exported.parent, check=True)
+    expected = fusedepth.load(trained, precision="float32").predict(exported.parent / "frame.png")
+    # OpenVINO picks bfloat16 where the processor has it.
+    assert relative_gap(np.load(exported.parent / "depth.npy"), expected) < (1e-3 if runtime == "onnxruntime" else 0.02)
+
+
+def test_the_file_holds_the_camera_and_no_paths(exported):
+    metadata = onnxruntime.InferenceSession(exported).get_modelmeta().custom_metadata_map
+    assert [float(metadata[key]) for key in ("width", "height", "fx", "cx")] == [320, 96, 190, 159.5]
+    assert b".py" not in exported.read_bytes().replace(b"pytorch", b"")
+    assert [path.name for path in exported.parent.glob("*.onnx*")] == ["model.onnx"]
+
+
+def test_commands_take_the_exported_file(cli, exported, trained, scenes):
+    rows = cli("evaluate", exported, trained, scenes / "test", "--protocol", "depth", "--json").json()["models"]
+    assert rows[0]["abs_rel"] == pytest.approx(rows[1]["abs_rel"], abs=0.003)
+    Image.open(scenes / "test/images/001000.png").resize((640, 192)).save("large.png")
+    cli("predict", exported, "large.png", "--out", "out").ok()
+    assert relative_gap(np.load("out/large.npy"), fusedepth.load(trained).predict("large.png")) < 0.02
+    cli("predict", exported, "large.png", "--out", "out", "--focal", 900).refused("Export again")

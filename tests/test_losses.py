@@ -1,0 +1,95 @@
+import math
+
+import pytest
+import torch
+
+from fusedepth.config import LossConfig, Phase
+from fusedepth.data.batches import Batch
+from fusedepth.presets import PRESETS
+from fusedepth.training.losses import appearance, hint_error, smoothness, ssim, total_loss
+from fusedepth.training.schedule import phase_at, rate_factor
+
+PAPER = PRESETS["paper"]
+
+
+def batch_of(images, valid=None):
+    size = images.shape[-2:]
+    valid = torch.ones(1, 2, 1, *size) if valid is None else valid
+    return Batch(
+        images[:, 0],
+        images,
+        valid,
+        torch.zeros(1, 1, *size),
+        torch.zeros(1, 4),
+        torch.tensor([0.5]),
+        torch.zeros(1),
+    )
+
+
+def test_ssim_of_one_box():
+    a, b = torch.rand(2, 1, 1, 3, 3, generator=torch.Generator().manual_seed(0)).double()
+    covariance = ((a - a.mean()) * (b - b.mean())).mean()
+    luminance = (2 * a.mean() * b.mean() + 1e-4) / (a.mean() ** 2 + b.mean() ** 2 + 1e-4)
+    contrast = (2 * covariance + 9e-4) / (a.var(correction=0) + b.var(correction=0) + 9e-4)
+    assert ssim(a, b).item() == pytest.approx((luminance * contrast).item())
+
+
+def test_ssim_has_the_right_gradients():
+    a, b = torch.rand(2, 1, 2, 5, 6, generator=torch.Generator().manual_seed(0)).double()
+    assert torch.autograd.gradcheck(ssim, (a.requires_grad_(), b.requires_grad_()))
+
+
+def test_appearance_of_flat_images():
+    a, b, mask = torch.full((1, 3, 8, 8), 0.2), torch.full((1, 3, 8, 8), 0.6), torch.ones(1, 1, 8, 8)
+    assert appearance(a, a, mask).item() == pytest.approx(0, abs=1e-5)
+    assert appearance(a, b, mask).item() == pytest.approx(0.85 * (1 - 0.2401 / 0.4001) / 2 + 0.15 * 0.4, abs=1e-4)
+
+
+def test_smoothness_counts_both_directions_and_yields_at_edges():
+    ramp = torch.arange(4.0).expand(1, 1, 4, 4)
+    assert smoothness(ramp + 2 * ramp.mT, torch.zeros(1, 3, 4, 4)).item() == pytest.approx(3)
+    assert smoothness(ramp, ramp.expand(1, 3, 4, 4)).item() == pytest.approx(math.exp(-1))
+
+
+def test_hints_count_only_where_there_is_one():
+    q, hints = torch.full((1, 1, 1, 2), 0.2), torch.tensor([0.1, 0]).view(1, 1, 1, 2)
+    assert hint_error(q, hints, torch.tensor(0.1)).item() == pytest.approx(math.log(0.3 / 0.2))
+
+
+def test_the_papers_terms_are_summed_over_views_and_scales():
+    batch = batch_of(torch.full((1, 2, 3, 32, 64), 0.5))
+    scales = [torch.tensor([0.2, 0.1]).view(1, 2, 1, 1).expand(1, 2, 32 >> s, 64 >> s) for s in range(4)]
+    left_right, occlusion = 2 * (0.1 - 0.05), 0.01 * (0.1 + 0.05)
+    losses = [total_loss(scales, batch, PAPER.loss, phase, 0.5).item() for phase in PAPER.phases]
+    assert losses == pytest.approx(
+        [4 * (left_right + occlusion), 2 * (left_right + occlusion), 2 * left_right], abs=1e-4
+    )
+
+
+@pytest.mark.parametrize("view", [0, 1])
+def test_each_views_loss_is_least_at_the_true_disparity(view):
+    wide = torch.rand(1, 3, 16, 68, generator=torch.Generator().manual_seed(0))
+    batch = batch_of(torch.stack([wide[..., :64], wide[..., 4:]], dim=1))
+
+    def loss(disparity_px):
+        q = torch.full((1, 2, 16, 64), 4 / 64 / 0.5)
+        q[:, view] = disparity_px / 64 / 0.5
+        return total_loss([q], batch, LossConfig(hints=0), Phase(scales=1), 0.5)
+
+    assert min(range(9), key=loss) == 4
+
+
+def test_masked_pixels_stay_out_of_the_loss():
+    images, valid = torch.rand(1, 2, 3, 16, 64), torch.ones(1, 2, 1, 16, 64)
+    valid[..., 10:, :] = 0
+    changed = torch.where(valid > 0, images, 1 - images)
+    q = [torch.full((1, 1, 16, 64), 0.1)]
+    before, after = (total_loss(q, batch_of(one, valid), LossConfig(), Phase(), 0.5) for one in (images, changed))
+    assert before == after
+
+
+def test_the_papers_schedule():
+    epochs = [0, 41, 43, 49, 51, 57, 61]
+    assert [rate_factor(PAPER, epoch / 70) for epoch in epochs] == [1, 1, 0.5, 0.5, 0.5, 0.25, 0.25]
+    assert [phase_at(PAPER, epoch / 70).scales for epoch in epochs] == [4, 4, 4, 4, 2, 2, 2]
+    assert [phase_at(PAPER, epoch / 70).regularise for epoch in epochs] == [True] * 6 + [False]

@@ -1,0 +1,221 @@
+import json
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import RIG, pairs_of, write_video
+from rosbags import rosbag1, rosbag2
+from rosbags.typesys import Stores, get_typestore
+
+from fusedepth.data.images import encode_image, write_image
+from fusedepth.data.recordings import open_recordings
+from fusedepth.data.recordings.lists import read_list
+from fusedepth.data.recordings.pairing import pair_by_name, pair_by_time
+from fusedepth.data.recordings.source import Source
+from fusedepth.data.recordings.tracks import VideoTrack
+from fusedepth.data.recordings.videos import two_videos
+from fusedepth.demo.render import render
+from fusedepth.demo.scenes import street
+from fusedepth.errors import UserError
+
+NAMINGS = [
+    ("image{}.png", "image{}.png"),
+    ("left_{:02d}.JPG", "right_{:02d}.jpg"),
+    ("{:04d}_L.png", "{:04d}_R.png"),
+    ("cam0_{}.png", "cam1_{}.png"),
+    ("A-{:03d}.png", "B-{:03d}.png"),
+    ("14037152{:02d}000000000.png", "14037152{:02d}000400000.png"),
+]
+
+
+@pytest.fixture(scope="module")
+def pairs(scenes):
+    return pairs_of(scenes / "few")
+
+
+@pytest.mark.parametrize("patterns", NAMINGS)
+@pytest.mark.parametrize("seed", range(3))
+def test_a_dropped_frame_never_shifts_the_others(patterns, seed):
+    kept = [np.flatnonzero(row > 0.15).tolist() for row in np.random.default_rng(seed).random((2, 40))]
+    matches = pair_by_name(*([Path(pattern.format(n)) for n in numbers] for pattern, numbers in zip(patterns, kept)))
+    assert [(kept[0][i], kept[1][j]) for i, j in matches] == [(n, n) for n in kept[0] if n in kept[1]]
+
+
+def test_frames_half_a_period_apart_do_not_pair():
+    assert pair_by_time(np.arange(10.0), np.arange(10) + 0.5) == []
+
+
+def test_folders_as_people_keep_them(tmp_path, pairs):
+    root = tmp_path / "mes vidéos [1]"
+    for number, pair in zip((1, 2, 10), pairs):
+        for side, frame in zip(("Left", "Right"), pair):
+            write_image(root / side / f"image{number}.JPG", frame)
+            (root / side / ".DS_Store").touch()
+            (root / side / f"._image{number}.JPG").touch()
+    (recording,) = open_recordings(Source(data=root))
+    assert [path.stem for path in recording.files] == ["image1", "image2", "image10"] * 2
+    assert not recording.skipped
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "day/é 1/image_02/data/0000000007.jpg day/é 1/image_03/data/0000000007.jpg\n",
+        "\ufeff\r\nday\\é 1\\image_02\\data\\0000000007.png\tday\\é 1\\image_03\\data\\0000000007.png \r\n\r\n",
+        '"day/é 1/image_02/data/0000000007.png","day/é 1/image_03/data/0000000007.png"',
+        "day/é 1 7 l",
+        "day/é 1 0000000007 R\r\n",
+    ],
+)
+def test_list_forms(tmp_path, text):
+    files = tuple(tmp_path / f"day/é 1/image_0{camera}/data/0000000007.png" for camera in (2, 3))
+    for file in files:
+        write_image(file, np.zeros((2, 2), np.uint8))
+    (tmp_path / "list.txt").write_bytes(text.encode())
+    assert read_list(tmp_path / "list.txt", tmp_path) == [files]
+
+
+def test_a_bad_list_line_is_named(tmp_path):
+    (tmp_path / "list.txt").write_text("a.png b.png\nwhat is this\n")
+    with pytest.raises(UserError, match="line 2"):
+        read_list(tmp_path / "list.txt", tmp_path)
+
+
+def test_kitti_with_and_without_its_list(data):
+    root = data / "kitti-630/train"
+    found, listed = (open_recordings(Source(data=path)) for path in (root, root / "train_files.txt"))
+    assert [one.files for one in found] == [one.files for one in listed]
+    assert [len(one.pairs) for one in found] == [536, 3, 4, 76, 11]
+    (drive,) = open_recordings(Source(data=root / "2011_09_26/2011_09_26_drive_0023_sync"))
+    assert drive.calibration == found[0].calibration
+
+
+def test_cityscapes_has_a_rig_for_each_city(cli, tmp_path, pairs):
+    for city, baseline_m, pair in zip(("aachen", "bonn"), (0.21, 0.22), pairs):
+        for kind, frame in zip(("leftImg8bit", "rightImg8bit"), pair):
+            write_image(tmp_path / f"cs/{kind}/train/{city}/{city}_000000_000019_{kind}.png", frame)
+        camera = tmp_path / f"cs/camera/train/{city}/{city}_000000_000019_camera.json"
+        camera.parent.mkdir(parents=True)
+        camera.write_text(
+            json.dumps(
+                {
+                    "extrinsic": {"baseline": baseline_m},
+                    "intrinsic": {"fx": 190, "fy": 190, "u0": 160, "v0": 48},
+                }
+            )
+        )
+    assert [one["baseline_m"] for one in cli("check", "cs", "--json").json()["recordings"]] == [0.21, 0.22]
+
+
+@pytest.mark.parametrize(("join", "layout"), [(np.hstack, "side-by-side"), (np.vstack, "top-bottom")])
+def test_joined_frames_are_recognised(tmp_path, pairs, join, layout):
+    write_video(tmp_path / "clip.mp4", map(join, pairs))
+    write_image(tmp_path / "stills/1.png", join(pairs[0]))
+    for path in ("clip.mp4", "stills"):
+        (recording,) = open_recordings(Source(data=tmp_path / path))
+        assert recording.layout == layout
+        assert np.abs(next(recording.read([0]))()[1].astype(int) - pairs[0][1]).mean() < 4
+
+
+@pytest.mark.parametrize(
+    ("name", "codec"), [("a.mp4", "h264"), ("a.mkv", "h264"), ("a.ts", "h264"), ("a.avi", "mpeg4")]
+)
+def test_seeking_finds_the_exact_frames(tmp_path, name, codec):
+    frames = (
+        np.kron([[n >> bit & 1 for bit in range(10)]], np.full((16, 16), 255))[..., None].repeat(3, 2)
+        for n in range(700)
+    )
+    write_video(tmp_path / name, (frame.astype(np.uint8) for frame in frames), codec=codec)
+    wanted = [0, 3, 204, 205, 460, 699]
+    read = [int((load()[8, 8::16, 0] > 127) @ 2 ** np.arange(10)) for load in VideoTrack(tmp_path / name).read(wanted)]
+    assert read == wanted
+
+
+@pytest.mark.parametrize("late", [7, -4, 0])
+def test_two_videos_are_brought_into_step(tmp_path, data, late):
+    (drive,) = open_recordings(Source(data=data / "kitti-630/train/2011_09_26/2011_09_26_drive_0009_sync"))
+    lefts, rights = zip(*([frame[:372:3, ::3] for frame in load()] for load in drive.read(range(35))))
+    write_video(tmp_path / "l.mp4", lefts[max(0, -late) :])
+    write_video(tmp_path / "r.mp4", rights[max(0, late) :])
+    assert {left - right for left, right, _ in two_videos(tmp_path / "l.mp4", tmp_path / "r.mp4", None).pairs} == {late}
+    assert two_videos(tmp_path / "l.mp4", tmp_path / "r.mp4", 0.2).pairs[0][:2] == (2, 0)
+
+
+def write_bag(path, kind, pairs, encoding):
+    store = get_typestore(Stores.ROS1_NOETIC if kind == "ros1" else Stores.LATEST)
+    types, serialize = store.types, store.serialize_ros1 if kind == "ros1" else store.serialize_cdr
+    plugin = rosbag2.StoragePlugin.MCAP if kind == "mcap" else rosbag2.StoragePlugin.SQLITE3
+    with rosbag1.Writer(path) if kind == "ros1" else rosbag2.Writer(path, version=8, storage_plugin=plugin) as bag:
+        connections = {}
+
+        def write(topic, name, second, **fields):
+            stamp = types["builtin_interfaces/msg/Time"](100 + second, 0)
+            header = types["std_msgs/msg/Header"](*[0] * (kind == "ros1"), stamp, "")
+            message = types[f"sensor_msgs/msg/{name}"](header=header, **fields)
+            if topic not in connections:
+                connections[topic] = bag.add_connection(topic, message.__msgtype__, typestore=store)
+            bag.write(
+                connections[topic],
+                (100 + second) * 10**9 + len(topic),
+                serialize(message, message.__msgtype__),
+            )
+
+        for side, name in enumerate(("left", "right")):
+            projection = np.column_stack([RIG.left.matrix, [-190 * 0.54 * side, 0, 0]])
+            matrices = {
+                "d": np.zeros(5),
+                "k": RIG.left.matrix.ravel(),
+                "r": np.eye(3).ravel(),
+                "p": projection.ravel(),
+            }
+            matrices = {key.upper() if kind == "ros1" else key: value for key, value in matrices.items()}
+            roi = types["sensor_msgs/msg/RegionOfInterest"](0, 0, 0, 0, False)
+            info = {
+                "height": 96,
+                "width": 320,
+                "distortion_model": "plumb_bob",
+                "binning_x": 0,
+                "binning_y": 0,
+                "roi": roi,
+            }
+            write(f"/{name}/camera_info", "CameraInfo", 0, **info, **matrices)
+        for second, pair in enumerate(pairs):
+            for name, frame in zip(("left", "right"), pair[: 1 if second == 1 else 2]):  # one right frame is lost
+                if encoding == "png":
+                    content = np.frombuffer(encode_image(frame, ".png"), np.uint8)
+                    write(f"/{name}/image/compressed", "CompressedImage", second, format="png", data=content)
+                else:
+                    shape = {"height": 96, "width": 320, "step": 960, "is_bigendian": 0}
+                    write(
+                        f"/{name}/image",
+                        "Image",
+                        second,
+                        encoding=encoding,
+                        data=frame[..., ::-1].ravel(),
+                        **shape,
+                    )
+
+
+@pytest.mark.parametrize(("kind", "encoding"), [("ros1", "bgr8"), ("ros2", "png"), ("mcap", "bgr8")])
+def test_bags(cli, tmp_path, pairs, kind, encoding):
+    path = tmp_path / ("drive.bag" if kind == "ros1" else "drive")
+    write_bag(path, kind, pairs, encoding)
+    if kind == "mcap":
+        path = Path(shutil.move(next(path.glob("*.mcap")), tmp_path / "alone.mcap"))
+    result = cli("check", path, "--json").json()
+    assert (result["pairs"], result["baseline_m"]) == (5, pytest.approx(0.54))
+    assert np.array_equal(next(open_recordings(Source(data=path))[0].read([1]))(), pairs[2])
+    cli("check", path, "--topics", "/a", "/b").refused("/left/image")
+
+
+def test_a_manifest_joins_different_rigs(cli, tmp_path, scenes):
+    camera = replace(RIG.left, width=200, height=150, cx=99.5, cy=74.5)
+    scene = street(np.random.default_rng(0))
+    write_image(tmp_path / "other/one.png", np.hstack([render(scene, camera, shift)[0] for shift in (0, 0.2)]))
+    (tmp_path / "other/all.toml").write_text(
+        f"[[recording]]\ndata = '{scenes / 'few'}'\n[[recording]]\ndata = 'one.png'\nfocal = 190\nbaseline = 0.2\n"
+    )
+    result = cli("check", "other/all.toml", "--json").json()
+    assert (result["pairs"], [one["baseline_m"] for one in result["recordings"]]) == (7, [0.54, 0.2])

@@ -1,0 +1,344 @@
+import errno
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+from types import SimpleNamespace
+
+import cv2
+import numpy as np
+import pytest
+import torch
+from helpers import RIG, TINY, RawRig, pairs_of, relative_gap, tiny_options, write_video
+from safetensors.torch import load_file
+
+import fusedepth
+from fusedepth.data import cache
+from fusedepth.data.batches import Sampler
+from fusedepth.data.dataset import split_dataset
+from fusedepth.data.images import write_image
+from fusedepth.data.recordings.source import Source
+from fusedepth.demo.render import render
+from fusedepth.demo.run import MeanDepth
+from fusedepth.demo.scenes import ROOM_RIG, room, save_scenes, street
+from fusedepth.evaluation.evaluate import Benchmark
+from fusedepth.evaluation.scoring import score
+from fusedepth.training import plan
+from fusedepth.training.learner import Learner
+from fusedepth.training.run_folder import CHECKPOINT, Request, RunFolder
+from fusedepth.training.team import Team
+from fusedepth.training.train import cached_dataset, checked_footage, prepare_run
+
+
+def abs_rel(cli, run, test):
+    return cli("evaluate", run, test, "--protocol", "depth", "--json").json()["abs_rel"]
+
+
+def weights_of(run):
+    return {
+        name: tensor
+        for name, tensor in load_file(run / "checkpoint.safetensors").items()
+        if name.startswith("network/")
+    }
+
+
+def same(a, b):
+    return a.keys() == b.keys() and all(torch.equal(a[name], b[name]) for name in a)
+
+
+def dataset_of(folder, **options):
+    return cached_dataset(checked_footage(Source(data=folder, **options)), TINY)
+
+
+def test_training_learns_depth(cli, trained, scenes):
+    frames = Benchmark(scenes / "test", "depth").frames()
+    assert abs_rel(cli, trained, scenes / "test") < 0.6 * score(MeanDepth(frames), frames).scores["abs_rel"]
+    assert {"config.toml", "model.safetensors", "checkpoint.safetensors", "report.html"} <= set(os.listdir(trained))
+    assert list((trained / "tensorboard").glob("events.*"))
+
+
+def test_metres_do_not_depend_on_the_training_baseline(cli, scenes, tmp_path):
+    save_scenes(tmp_path / "narrow", street, replace(RIG, baseline_m=0.22), range(40), with_truth=False)
+    cli("train", "narrow", "--out", "run", *tiny_options(tmp_path, steps=150)).ok()
+    model, frames = fusedepth.load("run"), Benchmark(scenes / "test", "depth").frames()
+    ratios = [frame.truth().depth_m / model.predict(frame.image) for frame in frames]
+    assert np.median(ratios) == pytest.approx(1, abs=0.08)
+
+
+def test_raw_side_by_side_video_trains_to_metres_on_raw_frames(cli, trained, scenes, tmp_path):
+    raw = RawRig()
+    write_video(tmp_path / "clip.mp4", (np.hstack(raw.frames(pair)) for pair in pairs_of(scenes / "train")))
+    (tmp_path / "rig.toml").write_text(raw.text())
+    (tmp_path / "test/depth").mkdir(parents=True)
+    for frame in Benchmark(scenes / "test", "depth").frames():
+        write_image(tmp_path / "test/images" / frame.image.name, raw.frames([cv2.imread(frame.image)[..., ::-1]])[0])
+        np.save(tmp_path / "test/depth" / frame.image.stem, raw.depth_m(frame.truth().depth_m))
+    cli("train", "clip.mp4", "--out", "run", *tiny_options(tmp_path, steps=400)).ok()
+    # Runs this short differ by a tenth between seeds; benchmarks/rendered.py has the full comparison.
+    assert abs_rel(cli, "run", "test") < 1.25 * abs_rel(cli, trained, scenes / "test")
+
+    cli("export", "run", "--out", "raw.onnx").ok()
+    image = next((tmp_path / "test/images").iterdir())
+    exported, direct = (
+        fusedepth.load("raw.onnx").predict(image),
+        fusedepth.load("run", precision="float32").predict(image),
+    )
+    assert relative_gap(exported, direct) < 1e-3
+    assert np.array_equal(np.isnan(exported), np.isnan(direct))
+
+
+def test_without_a_calibration_the_model_refuses_metres(cli, scenes, tmp_path):
+    shutil.copytree(scenes / "few", tmp_path / "bare", ignore=shutil.ignore_patterns("rig.toml"))
+    cli("train", "bare", "--out", "run", *tiny_options(tmp_path)).ok()
+    cli("predict", "run", "bare/left/000000.png", "--out", "out").ok()
+    assert [path.name for path in (tmp_path / "out").glob("*.npy")] == ["000000.disparity.npy"]
+    assert 0.01 < np.median(np.load("out/000000.disparity.npy")) < 0.1
+    cli("predict", "run", "bare/left", "--out", "out", "--format", "ply").refused("cannot give metres")
+    with pytest.raises(fusedepth.UserError, match="cannot give metres"):
+        fusedepth.load("run").predict("bare/left/000000.png")
+
+
+@pytest.mark.parametrize("preset", ["paper", "accurate"])
+def test_presets_train_predict_and_export(cli, scenes, preset):
+    encoder = ["--encoder", "vit_small_patch14_dinov2.lvd142m"] * (preset == "accurate")
+    options = (
+        "--preset",
+        preset,
+        "--no-pretrained",
+        *encoder,
+        "--size",
+        "112x48",
+        "--steps",
+        2,
+        "--batch-size",
+        2,
+    )
+    cli("train", scenes / "few", "--out", "run", *options).ok()
+    cli("export", "run", "--out", "model.onnx").ok()
+    image = scenes / "few/left/000000.png"
+    assert fusedepth.load("model.onnx").post_process == (preset == "paper")
+    assert relative_gap(fusedepth.load("model.onnx").predict(image), fusedepth.load("run").predict(image)) < 0.01
+
+
+@pytest.mark.parametrize("size", [(1280, 720), (200, 360)])
+def test_one_pair_of_any_shape_trains(cli, tmp_path, size):
+    camera, scene = fusedepth.Camera.centred(size, 0.7 * size[0]), street(np.random.default_rng(1))
+    for name, shift in (("l.png", 0), ("r.png", 0.2)):
+        write_image(tmp_path / name, render(scene, camera, shift)[0])
+    options = "--focal", camera.fx, "--baseline", 0.2, *tiny_options(tmp_path, size=None)
+    cli("train", "l.png", "--right", "r.png", "--out", "run", *options).ok()
+    model = fusedepth.load("run")
+    assert model.predict("l.png").shape == size[::-1]
+    assert np.divide(*model.info.config.size) == pytest.approx(np.divide(*size), rel=0.05)
+
+
+def test_rigs_of_other_shapes_are_fitted_in_without_squashing(scenes, tmp_path):
+    save_scenes(tmp_path / "rooms", room, ROOM_RIG, range(4), with_truth=False)
+    (tmp_path / "all.toml").write_text(f"[[recording]]\ndata = '{scenes / 'few'}'\n[[recording]]\ndata = 'rooms'")
+    streets, rooms = dataset_of(tmp_path / "all.toml").parts
+    assert rooms.rig.left.fx / rooms.rig.left.fy == pytest.approx(streets.rig.left.fx / streets.rig.left.fy, rel=0.02)
+    assert rooms.valid.mean() == pytest.approx(0.4, abs=0.03)
+    assert (rooms.records["hints"] >= 0).all()  # a white ceiling is not sky
+
+
+def test_the_range_follows_the_footage(scenes, tmp_path):
+    save_scenes(tmp_path, room, replace(ROOM_RIG, baseline_m=0.35), range(8), with_truth=False)
+    config = plan.fit_to_footage(TINY, checked_footage(Source(data=tmp_path)), torch.device("cpu"))
+    assert config.max_disparity > 0.4
+    assert 0.07 < config.start_disparity < 0.25
+
+
+def test_hints_agree_with_the_truth_and_mark_the_sky(scenes):
+    part = dataset_of(scenes / "few").parts[0]
+    depths = [cv2.resize(render(street(np.random.default_rng(seed)), RIG.left)[1], (112, 32)) for seed in range(6)]
+    truth, hints = RIG.left.relative_focal * RIG.baseline_m / np.array(depths), part.records["hints"][:, 0]
+    assert (hints > 0).mean() > 0.6
+    assert relative_gap(hints[hints > 0], truth[hints > 0]) < 0.04
+    assert np.isnan(truth[hints < 0]).mean() > 0.9
+
+
+def test_a_mask_keeps_pixels_out(scenes, tmp_path):
+    write_image(tmp_path / "mask.png", np.repeat([255, 0], [72, 24]).astype(np.uint8)[:, None].repeat(320, 1))
+    part = dataset_of(scenes / "few", mask=(tmp_path / "mask.png",)).parts[0]
+    assert part.valid[:, :24].all() and not part.valid[:, 24:].any()
+    assert not part.records["hints"][:, :, 24:].any()
+
+
+def test_bad_frames_are_named_and_skipped_up_to_half(cli, scenes, tmp_path):
+    folder = shutil.copytree(scenes / "few", tmp_path / "few")
+    (folder / "right/000001.png").unlink()
+    (folder / "left/000002.png").write_bytes(b"")
+    os.truncate(folder / "right/000003.png", 2000)
+    before, _, after = cli("train", folder, "--out", "run", *tiny_options(tmp_path)).ok().err.partition("Training")
+    assert all(f"00000{number}.png" in before for number in (1, 2, 3))
+    assert "on 3 pairs" in after
+    (folder / "left/000004.png").write_bytes(b"")
+    cli("train", folder, "--out", "other", *tiny_options(tmp_path)).refused("more than half")
+
+
+def test_the_cache_is_reused_until_a_source_changes_and_drops_repeats(scenes, tmp_path):
+    folder = shutil.copytree(scenes / "few", tmp_path / "few")
+    first = dataset_of(folder).parts[0]
+    written = Path(first.records.filename).stat().st_mtime_ns
+    assert Path(dataset_of(folder).parts[0].records.filename).stat().st_mtime_ns == written
+    for side in ("left", "right"):
+        shutil.copy(folder / side / "000001.png", folder / side / "000002.png")
+    assert dataset_of(folder).parts[0].index.pairs == [0, 1, 3, 4, 5]
+
+
+def test_the_cache_is_bounded_and_checked_against_free_disk(cli, scenes, tmp_path, monkeypatch):
+    monkeypatch.setenv("FUSEDEPTH_CACHE", str(tmp_path / "cache"))
+    for folder in ("few", "train"):
+        dataset = cached_dataset(checked_footage(Source(data=scenes / folder)), TINY.changed({"cache_gb": 4e-4}))
+    assert len(dataset) == 11
+    assert sum(path.stat().st_size for path in tmp_path.rglob("records")) <= 4e5
+    monkeypatch.setattr(cache.shutil, "disk_usage", lambda _: SimpleNamespace(free=1000))
+    cli("train", scenes / "few", "--out", "run", *tiny_options(tmp_path)).refused("disk space", "FUSEDEPTH_CACHE")
+
+
+def test_held_out_stretches_have_no_neighbours_in_training():
+    runs = [np.arange(300), np.arange(300, 500), np.arange(500, 900)]
+
+    class Videos:
+        changes = np.repeat([0.1, 0.1, 0.9], [300, 200, 400])
+
+        def __len__(self):
+            return 900
+
+        def runs(self):
+            return runs
+
+    split = split_dataset(Videos(), 0.05)
+    assert split.validation.tolist() == [*range(278, 300), *range(478, 500)]
+    assert set(range(900)) - set(split.training) >= {*range(268, 300), *range(468, 500)}
+
+
+def test_an_epoch_holds_each_pair_once_or_as_weighted():
+    assert sorted(Sampler(np.arange(7), None, 0).take(7, 7)) == list(range(7))
+    counts = np.bincount(Sampler(np.arange(3), np.array([1.0, 1, 4]), 0).take(0, 600))
+    assert counts.tolist() == pytest.approx([100, 100, 400], abs=25)
+
+
+def test_ctrl_c_then_a_kill_resume_to_the_same_weights(cli, scenes, tmp_path, monkeypatch):
+    command = "train", scenes / "train", *tiny_options(tmp_path, steps=30, augment={"max_zoom": 1.5})
+    cli(*command, "--out", "whole").ok()
+    step, calls = Learner.step, []
+
+    def troubled(self, *arguments):
+        calls.append(None)
+        if len(calls) == 11:
+            signal.raise_signal(signal.SIGINT)
+        if len(calls) == 25:
+            raise SystemExit(137)  # nothing is saved, as in a kill
+        return step(self, *arguments)
+
+    monkeypatch.setattr(Learner, "step", troubled)
+    assert cli(*command, "--out", "broken").code == 130
+    assert cli(*command, "--out", "broken").code == 137
+    cli(*command, "--out", "broken", "--seed", 1).refused("other data or options")
+    assert "Resuming from step 11" in cli(*command, "--out", "broken").ok().err
+    assert same(weights_of(tmp_path / "whole"), weights_of(tmp_path / "broken"))
+    assert same(*(load_file(tmp_path / run / "model.safetensors") for run in ("whole", "broken")))
+
+
+def test_a_finished_run_is_replaced_only_when_asked(cli, scenes, tmp_path):
+    command = "train", scenes / "few", "--out", "run", *tiny_options(tmp_path)
+    cli(*command).ok()
+    before = weights_of(tmp_path / "run")
+    cli(*command).refused("finished", "--overwrite")
+    cli("train", "nowhere", *command[2:], "--overwrite").refused("no such")
+    assert same(before, weights_of(tmp_path / "run"))
+    cli(*command, "--overwrite", "--seed", 1).ok()
+    assert not same(before, weights_of(tmp_path / "run"))
+
+
+def test_a_full_disk_leaves_the_last_checkpoint(cli, scenes, tmp_path, monkeypatch):
+    step, calls = Learner.step, []
+
+    def full(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    def filling(self, *arguments):
+        calls.append(None)
+        if len(calls) == 3:
+            monkeypatch.setattr(os, "fsync", full)
+        return step(self, *arguments)
+
+    monkeypatch.setattr(Learner, "step", filling)
+    monkeypatch.setattr("fusedepth.training.loop.CHECKPOINT_EVERY_S", 0)
+    cli("train", scenes / "few", "--out", "run", *tiny_options(tmp_path, steps=5)).refused("No space left")
+    assert '"step":1,' in CHECKPOINT.read(tmp_path / "run/checkpoint.safetensors")[1]
+    assert not list((tmp_path / "run").glob(".partial*"))
+
+
+def prepared(scenes, tmp_path, **changes):
+    request = Request(source=Source(data=scenes / "few"), config=TINY.changed(changes))
+    folder = RunFolder(tmp_path)
+    run = prepare_run(request, folder, Team(torch.device("cpu")), True, 0)
+    folder.unlock()
+    return run.learner, run.loader.to_device(run.loader.gather(range(4)))
+
+
+def test_a_non_finite_step_changes_nothing(scenes, tmp_path):
+    learner, batch = prepared(scenes, tmp_path)
+    assert learner.step(batch, 0.2).isfinite()
+    before = {name: tensor.clone() for name, tensor in learner.state().items() if tensor.is_floating_point()}
+    for field in ("network_input", "images"):
+        assert learner.step(replace(batch, **{field: getattr(batch, field) * torch.nan}), 0.2).isnan()
+        assert same(before, {name: learner.state()[name] for name in before})
+
+
+def test_a_diverged_run_stops_early_and_says_why(cli, scenes, tmp_path):
+    outcome = cli("train", scenes / "few", "--out", "run", *tiny_options(tmp_path, steps=200, learning_rate=30))
+    outcome.refused("Stopped at step 20", "learning rate")
+    assert not (tmp_path / "run/model.safetensors").exists()
+
+
+def test_fine_tuning_starts_from_the_model_and_remembers_its_footage(cli, trained, scenes, tmp_path):
+    cli(
+        "train",
+        scenes / "few",
+        "--out",
+        "run",
+        "--init",
+        trained,
+        *tiny_options(tmp_path, learning_rate=1e-6),
+    ).ok()
+    before, after = fusedepth.load(trained), fusedepth.load("run")
+    image = scenes / "test/images/001000.png"
+    assert relative_gap(after.predict(image), before.predict(image)) < 0.03
+    assert after.info.sequences == ["few", "train"]
+
+
+@pytest.mark.parametrize("fast_path", [{"precision": "bfloat16"}, {"compile": True}])
+def test_fast_paths_give_the_plain_gradients(trained, scenes, tmp_path, fast_path):
+    gradients = []
+    for changes in ({}, fast_path):
+        learner, batch = prepared(scenes, tmp_path, **({"precision": "float32", "init": str(trained)} | changes))
+        learner.backward(batch, 0.5)
+        gradients.append(torch.cat([weight.grad.flatten() for weight in learner.parameters.values()]))
+    assert torch.cosine_similarity(*gradients, dim=0) > (0.999 if "compile" in fast_path else 0.9)
+
+
+def test_two_processes_equal_one_on_the_joined_batch(cli, scenes, tmp_path):
+    # No batch normalisation, whose statistics are each process's own on the CPU.
+    options = tiny_options(tmp_path, network={"encoder": "test_vit"}, precision="float32", steps=3, max_gradient_norm=0)
+    command = ["train", scenes / "few", *options, "--out"]
+    environment = os.environ | {"FUSEDEPTH_CACHE": str(tmp_path / "cache"), "OMP_NUM_THREADS": "1"}
+    arguments = [sys.executable, "-m", "fusedepth", *command, "two", "--devices", "2", "--batch-size", "2"]
+    done = subprocess.run(arguments, env=environment, capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0, done.stderr
+    assert (
+        done.stderr.count("Saved") == len(list(tmp_path.rglob("events.*"))) == len(list(tmp_path.rglob("records"))) == 1
+    )
+    cli(*command, "one", "--batch-size", 4).ok()
+
+    # Adam's first moments are running means of the gradients.
+    one, two = (load_file(tmp_path / run / "checkpoint.safetensors") for run in ("one", "two"))
+    one, two = (
+        torch.cat([run[name].flatten() for name in sorted(run) if name.startswith("exp_avg/")]) for run in (one, two)
+    )
+    assert (one - two).norm() < 1e-3 * one.norm()
