@@ -216,10 +216,8 @@ def test_held_out_stretches_have_no_neighbours_in_training():
     assert set(range(900)) - set(split.training) >= {*range(268, 300), *range(468, 500)}
 
 
-def test_an_epoch_holds_each_pair_once_or_as_weighted():
-    assert sorted(Sampler(np.arange(7), None, 0).take(7, 7)) == list(range(7))
-    counts = np.bincount(Sampler(np.arange(3), np.array([1.0, 1, 4]), 0).take(0, 600))
-    assert counts.tolist() == pytest.approx([100, 100, 400], abs=25)
+def test_an_epoch_holds_each_pair_once():
+    assert sorted(Sampler(np.arange(7), 0).take(7, 7)) == list(range(7))
 
 
 def test_ctrl_c_then_a_kill_resume_to_the_same_weights(cli, scenes, tmp_path, monkeypatch):

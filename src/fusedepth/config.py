@@ -113,8 +113,6 @@ class Config(Settings):
     learning_rate: Positive = 1e-3
     encoder_rate: Weight = 0.05
     """A pretrained encoder's share of the learning rate."""
-    layer_decay: Share = 1.0
-    """Each block of a pretrained ViT learns at this share of the next one's rate."""
     frozen_blocks: Annotated[int, Field(ge=0)] = 0
     """How many of a pretrained ViT's first blocks stay as they are, which saves their backward pass."""
     weight_decay: Weight = 0.01
@@ -127,8 +125,6 @@ class Config(Settings):
     """The share of the footage kept back to pick the model. With 0, the last weights are saved."""
     thin: bool = True
     """Drop frames that hardly differ from the one before."""
-    favour_novel: bool = True
-    """Draw a frame more often the more it differs from the one before."""
     cache_gb: Positive = 32.0
     """The most disk that decoded footage may take. Longer footage is sampled evenly."""
     post_process: bool = False

@@ -42,7 +42,6 @@ PRESETS = {
         schedule="halving",
         holdout=0.0,
         thin=False,
-        favour_novel=False,
         cache_gb=160.0,
         post_process=True,
     ),

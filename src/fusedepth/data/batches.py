@@ -39,17 +39,11 @@ class HostBatch:
 
 
 class Sampler:
-    """Shuffled epochs. With weights, an epoch holds each pair about that many times."""
+    """Shuffled epochs, end to end."""
 
-    def __init__(self, indices: np.ndarray, weights: np.ndarray | None, seed: int) -> None:
-        self.indices, self.seed = indices, seed
-        self.ends = np.cumsum(np.ones(len(indices)) if weights is None else weights / weights.mean())
-        self._epoch = lru_cache(4)(self._shuffled)
-
-    def _shuffled(self, epoch: int) -> np.ndarray:
-        random = np.random.default_rng([self.seed, 0, epoch])
-        marks = np.arange(len(self.indices)) + random.uniform(0.001, 0.999)
-        return random.permutation(self.indices[np.searchsorted(self.ends, marks)])
+    def __init__(self, indices: np.ndarray, seed: int) -> None:
+        self.indices = indices
+        self._epoch = lru_cache(4)(lambda epoch: np.random.default_rng([seed, 0, epoch]).permutation(indices))
 
     def take(self, start: int, count: int) -> list[int]:
         places = (divmod(at, len(self.indices)) for at in range(start, start + count))

@@ -20,10 +20,6 @@ class Encoder(nn.Module):
     def freeze(self, blocks: int) -> None:
         """Stop training a ViT's first blocks."""
 
-    def blocks_after(self, name: str) -> int:
-        """How many of a ViT's blocks follow the backbone's parameter of this name."""
-        return 0
-
 
 class VGG14(Encoder):
     """The paper's encoder, as Godard et al. 2017 define it."""
@@ -109,11 +105,6 @@ class ViTEncoder(TimmEncoder):
         if blocks:
             self.backbone.requires_grad_(False)
             self.backbone.blocks[blocks:].requires_grad_(True)
-
-    def blocks_after(self, name: str) -> int:
-        part, _, rest = name.partition(".")
-        count = len(self.backbone.blocks)
-        return count - 1 - int(rest.partition(".")[0]) if part == "blocks" else 0 if part == "norm" else count
 
     def coarse_levels(self, image: Tensor) -> list[Tensor]:
         rows, columns = level_size(image, self.token_px)

@@ -46,9 +46,7 @@ class Learner:
         config = self.config
         groups: dict[tuple[float, float], list[Tensor]] = {}
         for name, weight in self.parameters.items():
-            share, own_name = 1.0, name.removeprefix("encoder.backbone.")
-            if config.pretrained and own_name != name:
-                share = config.encoder_rate * config.layer_decay ** self.network.encoder.blocks_after(own_name)
+            share = config.encoder_rate if config.pretrained and name.startswith("encoder.backbone.") else 1.0
             groups.setdefault((share, config.weight_decay * (weight.ndim > 1)), []).append(weight)
         return [{"params": group, "share": share, "weight_decay": decay} for (share, decay), group in groups.items()]
 

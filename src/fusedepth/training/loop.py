@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass
 
-import numpy as np
 import torch
 
 from fusedepth.data.batches import Loader, Sampler, draws_for_step
@@ -25,7 +24,6 @@ VALIDATIONS = 10
 MIN_VALIDATION_GAP, MAX_VALIDATION_GAP = 20, 5000  # steps
 CHECKPOINT_EVERY_S = 30.0
 UNTIMED_STEPS = 3  # compiling happens in these, and must not use up the warm-up
-NOVELTY_RANGE = (0.1, 0.6)  # a frame's weight is its change from the one before, within these bounds
 
 
 @dataclass
@@ -80,8 +78,7 @@ def train_loop(run: Run) -> None:
     """Train until the schedule ends. The caller saves the last checkpoint, which marks the run as finished."""
     state, team, config = run.state, run.team, run.state.config
     assert config.batch_size is not None
-    weights = np.clip(run.loader.dataset.changes[run.split.training], *NOVELTY_RANGE) if config.favour_novel else None
-    sampler = Sampler(run.split.training, weights, config.seed)
+    sampler = Sampler(run.split.training, config.seed)
     batches = run.loader.stream(sampler, state.step, config.batch_size, team.rank, team.size)
     monitor = None
     if team.leads:
