@@ -8,7 +8,7 @@ from helpers import RawRig, pairs_of
 
 from fusedepth.data.calibration import load_documents, read_calibration
 from fusedepth.data.calibration.formats import FrameFacts
-from fusedepth.data.images import write_image
+from fusedepth.data.images import decode_image, write_image
 from fusedepth.geometry.camera import Camera
 from fusedepth.geometry.view import Lens
 
@@ -104,6 +104,7 @@ def test_an_unstated_unit_is_asked_for(cli, few, tmp_path):
         storage.write(key, np.array([[190, 0, 159.5, shift], [0, 190, 47.5, 0], [0, 0, 1, 0]]))
     storage.release()
     cli("check", few, "--calibration", "stereo.yml").refused("unit", "--baseline")
+    cli("check", few, "--calibration", "stereo.yml", "--resized").refused("states no image size")
     assert cli("check", few, "--calibration", "stereo.yml", "--baseline", 0.54, "--json").json()["baseline_m"] == 0.54
 
 
@@ -146,3 +147,17 @@ def test_checkerboard_footage_gives_the_rig(cli, tmp_path, fisheye):
     cli("calibrate", "board", "--board", "7x4", "--square", 0.04, *["--fisheye"] * fisheye).ok()
     rig = read_calibration(load_documents([tmp_path / "rig.toml"]), FrameFacts((480, 360))).rectification.rig
     assert (rig.baseline_m, rig.left.fx) == pytest.approx((0.08, lens.camera.fx), rel=0.015)
+
+
+def test_resized_kitti_frames_with_a_calibration_that_states_no_size(cli, data, tmp_path):
+    drive = data / "kitti-630/train/2011_09_26/2011_09_26_drive_0023_sync"
+    pair = [decode_image(drive / f"image_0{camera}/data/0000000000.avif") for camera in (2, 3)]
+    save(tmp_path / "small", [[cv2.resize(frame, (1024, 320)) for frame in pair]])
+    command = "check", "small", "--calibration", data / "calibrations/kitti_object/000001.txt"
+    cli(*command).refused("1242x375", "--resized")
+    assert cli(*command, "--resized", "--json").json()["focal_px"] == pytest.approx(594.9, abs=0.1)
+
+
+def test_options_that_do_not_apply_are_refused(cli, few):
+    cli("check", few / "left", "--right", few / "right", "--list", "some.txt").refused("--list")
+    cli("check", few, "--time-offset", 1).refused("--time-offset")

@@ -155,6 +155,13 @@ def test_a_calibration_file_describes_another_camera(cli, trained, model, image,
     cli("predict", trained, "a.png", "--out", "out", "--calibration", "rig.toml").ok()
     assert relative_gap(np.load("out/a.npy"), model.predict(image)[:, 40:]) < 0.08
 
+    storage = cv2.FileStorage("single.yml", cv2.FILE_STORAGE_WRITE)
+    storage.write("camera_matrix", RIG.left.cropped(40, 0, (280, 96)).matrix)
+    storage.write("distortion_coefficients", np.zeros((1, 5)))
+    storage.release()
+    cli("predict", trained, "a.png", "--out", "single", "--calibration", "single.yml").ok()
+    assert np.array_equal(np.load("single/a.npy"), np.load("out/a.npy"))
+
 
 def test_video_keeps_its_timing_and_one_colour_range(cli, trained, scenes, image, tmp_path):
     others = [decode_image(path) for path in sorted((scenes / "test/images").iterdir())[1:5]]

@@ -3,6 +3,7 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
+import av
 import numpy as np
 import pytest
 from helpers import RIG, pairs_of, write_video
@@ -13,6 +14,7 @@ from fusedepth.data.images import encode_image, write_image
 from fusedepth.data.recordings import open_recordings
 from fusedepth.data.recordings.lists import read_list
 from fusedepth.data.recordings.pairing import pair_by_name, pair_by_time
+from fusedepth.data.recordings.recording import attempt
 from fusedepth.data.recordings.source import Source
 from fusedepth.data.recordings.tracks import VideoTrack
 from fusedepth.data.recordings.videos import two_videos
@@ -25,6 +27,7 @@ NAMINGS = [
     ("left_{:02d}.JPG", "right_{:02d}.jpg"),
     ("{:04d}_L.png", "{:04d}_R.png"),
     ("cam0_{}.png", "cam1_{}.png"),
+    ("1403715273_{:02d}0000000.png", "1403715273_{:02d}0400000.png"),
     ("A-{:03d}.png", "B-{:03d}.png"),
     ("14037152{:02d}000000000.png", "14037152{:02d}000400000.png"),
 ]
@@ -219,3 +222,17 @@ def test_a_manifest_joins_different_rigs(cli, tmp_path, scenes):
     )
     result = cli("check", "other/all.toml", "--json").json()
     assert (result["pairs"], [one["baseline_m"] for one in result["recordings"]]) == (7, [0.54, 0.2])
+
+
+def test_a_damaged_video_frame_costs_only_itself(tmp_path):
+    with av.open(str(tmp_path / "a.avi"), "w") as container:
+        stream = container.add_stream("mjpeg", 10, width=32, height=32, pix_fmt="yuvj420p")
+        for number in range(20):
+            packet = av.Packet(
+                b"damaged" if number == 8 else encode_image(np.full((32, 32, 3), 10 * number, np.uint8), ".jpg")
+            )
+            packet.stream, packet.pts, packet.dts = stream, number, number
+            container.mux(packet)
+    results = list(map(attempt, VideoTrack(tmp_path / "a.avi").read(range(20))))
+    assert "frame 8" in results.pop(8)
+    assert [round(frame.mean() / 10) for frame in results] == [*range(8), *range(9, 20)]

@@ -26,8 +26,10 @@ from fusedepth.demo.run import MeanDepth
 from fusedepth.demo.scenes import ROOM_RIG, room, save_scenes, street
 from fusedepth.evaluation.evaluate import Benchmark
 from fusedepth.evaluation.scoring import score
+from fusedepth.network.depth_network import DepthNetwork
+from fusedepth.presets import PRESETS
 from fusedepth.training import plan
-from fusedepth.training.learner import Learner
+from fusedepth.training.learner import Learner, with_shared_statistics
 from fusedepth.training.run_folder import CHECKPOINT, Request, RunFolder
 from fusedepth.training.team import Team
 from fusedepth.training.train import cached_dataset, checked_footage, prepare_run
@@ -191,9 +193,11 @@ def test_the_cache_is_reused_until_a_source_changes_and_drops_repeats(scenes, tm
 
 def test_the_cache_is_bounded_and_checked_against_free_disk(cli, scenes, tmp_path, monkeypatch):
     monkeypatch.setenv("FUSEDEPTH_CACHE", str(tmp_path / "cache"))
+    shutil.copytree(scenes / "few", tmp_path / "cache/my footage")
     for folder in ("few", "train"):
         dataset = cached_dataset(checked_footage(Source(data=scenes / folder)), TINY.changed({"cache_gb": 4e-4}))
     assert len(dataset) == 11
+    assert (tmp_path / "cache/my footage/rig.toml").exists()
     assert sum(path.stat().st_size for path in tmp_path.rglob("records")) <= 4e5
     monkeypatch.setattr(cache.shutil, "disk_usage", lambda _: SimpleNamespace(free=1000))
     cli("train", scenes / "few", "--out", "run", *tiny_options(tmp_path)).refused("disk space", "FUSEDEPTH_CACHE")
@@ -309,6 +313,7 @@ def test_fine_tuning_starts_from_the_model_and_remembers_its_footage(cli, traine
     image = scenes / "test/images/001000.png"
     assert relative_gap(after.predict(image), before.predict(image)) < 0.03
     assert after.info.sequences == ["few", "train"]
+    cli("train", scenes / "few", "--out", "run", "--init", "run", "--overwrite").refused("another --out")
 
 
 @pytest.mark.parametrize("fast_path", [{"precision": "bfloat16"}, {"compile": True}])
@@ -340,3 +345,9 @@ def test_two_processes_equal_one_on_the_joined_batch(cli, scenes, tmp_path):
         torch.cat([run[name].flatten() for name in sorted(run) if name.startswith("exp_avg/")]) for run in (one, two)
     )
     assert (one - two).norm() < 1e-3 * one.norm()
+
+
+def test_sharing_batch_statistics_leaves_the_encoder_as_it_was():
+    network, image = DepthNetwork(PRESETS["fast"].network).eval(), torch.rand(1, 3, 32, 64)
+    before = network.encoder(image)[-1]
+    assert torch.allclose(with_shared_statistics(network).eval().encoder(image)[-1], before)

@@ -1,7 +1,9 @@
 """Which device to compute on, and in what precision."""
 
 import shutil
+import sysconfig
 from importlib.util import find_spec
+from pathlib import Path
 
 import torch
 
@@ -31,7 +33,8 @@ def uses_bfloat16(device: torch.device, precision: str) -> bool:
 
 
 def can_compile(device: torch.device) -> bool:
-    if not any(shutil.which(compiler) for compiler in ("g++", "clang++")):
+    has_headers = Path(sysconfig.get_path("include"), "Python.h").exists()
+    if not has_headers or not any(shutil.which(compiler) for compiler in ("g++", "clang++")):
         return False
     if device.type == "cuda":
         return find_spec("triton") is not None and torch.cuda.get_device_capability(device)[0] >= 7

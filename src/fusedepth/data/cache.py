@@ -19,6 +19,7 @@ from fusedepth.geometry.camera import Rig, Size
 from fusedepth.parallel import parallel_map
 
 VERSION = 1  # raise it when what is stored changes
+ENTRY_PREFIX = "fusedepth-pairs-"  # nothing else in the cache's folder is ever deleted
 GB = 1e9
 
 
@@ -60,7 +61,7 @@ def _key(footage: Footage, rig: Rig, indices: list[int], thin: bool) -> str:
     for path in recording.files:
         status = path.stat()
         digest.update(repr((str(path.absolute()), status.st_size, status.st_mtime_ns)).encode())
-    return digest.hexdigest()[:24]
+    return ENTRY_PREFIX + digest.hexdigest()[:24]
 
 
 def cache_footage(
@@ -73,10 +74,10 @@ def cache_footage(
     chosen = [one.recording.spread(max(1, int(share * len(one.recording.pairs)))) for one in footage]
     keys = [_key(*job, thin) for job in zip(footage, rigs, chosen)]
 
-    root = cache_folder() / "footage"
+    root = cache_folder()
     root.mkdir(parents=True, exist_ok=True)
     cached = []
-    with FileLock(root / "lock"):  # other processes wait here, and then find the work done
+    with FileLock(root / "fusedepth.lock"):  # other processes wait here, and then find the work done
         wanted = {key: len(indices) for key, indices in zip(keys, chosen) if not _is_whole(root / key, dtype)}
         if wanted:
             _make_room(root, sum(wanted.values()) * dtype.itemsize, limit_gb * GB, set(keys) - wanted.keys())
@@ -101,7 +102,7 @@ def _is_whole(entry: Path, dtype: np.dtype) -> bool:
 
 def _make_room(root: Path, needed: int, limit: float, in_use: set[str]) -> None:
     """Delete the entries that were used longest ago until the new ones fit the limit and the disk."""
-    entries = sorted(filter(Path.is_dir, root.iterdir()), key=lambda entry: entry.stat().st_mtime)
+    entries = sorted(root.glob(f"{ENTRY_PREFIX}*"), key=lambda entry: entry.stat().st_mtime)
     sizes = {entry: sum(file.stat().st_size for file in entry.iterdir()) for entry in entries}
     for entry in entries:
         fits = sum(sizes.values()) + needed <= limit and needed <= shutil.disk_usage(root).free

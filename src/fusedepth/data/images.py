@@ -13,6 +13,7 @@ from fusedepth.errors import UserError
 from fusedepth.files import atomic, children
 
 IMAGE_SUFFIXES = {f".{name}" for name in "avif bmp jp2 jpeg jpg pgm png pnm ppm tif tiff webp".split()}
+CHECK_PICTURE = "fusedepth-check.png"  # `check` may have left it among the frames
 MAX_PIXELS = 64_000_000
 MAX_SIDE = 16_384
 
@@ -22,7 +23,7 @@ def is_image(path: Path) -> bool:
 
 
 def images_in(folder: Path) -> list[Path]:
-    return [path for path in children(folder) if is_image(path)]
+    return [path for path in children(folder) if is_image(path) and path.name != CHECK_PICTURE]
 
 
 def check_size(width: int, height: int, name: object) -> None:

@@ -24,12 +24,15 @@ def fitted_to_frames(calibration: Calibration, size: Size, names: str, resized: 
     rectification = calibration.rectification
     camera = rectification.lenses[0].camera
     if not calibration.states_size:
-        if max(abs(camera.cx / size[0] - 0.5), abs(camera.cy / size[1] - 0.5)) > MAX_OFF_CENTRE:
+        across, down = camera.cx / size[0] - 0.5, camera.cy / size[1] - 0.5
+        # Resizing moves the principal point off centre the same way on both axes.
+        is_scaled = across * down > 0 and min(abs(across), abs(down)) > MAX_OFF_CENTRE / 2
+        if resized or is_scaled or max(abs(across), abs(down)) > MAX_OFF_CENTRE:
             raise UserError(
-                f"{names}: states no image size, and its principal point ({camera.cx:.0f}, {camera.cy:.0f}) is "
-                f"far from the middle of {size_text(size)} frames, so it was probably made at another "
-                "resolution. Add image_width and image_height to it, or type it into a rig file with its size; "
-                "then pass --resized if the frames were only resized."
+                f"{names}: states no image size, and seems to have been made at another resolution than "
+                f"{size_text(size)} (its principal point is {camera.cx:.0f}, {camera.cy:.0f}). Add image_width and "
+                "image_height to it, or type it into a rig file with its size; then pass --resized if the frames "
+                "were only resized."
             )
     elif camera.size != size:
         if not resized:

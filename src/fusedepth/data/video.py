@@ -35,3 +35,16 @@ def open_video(path: Path) -> Iterator[tuple[InputContainer, av.VideoStream]]:
 def rgb_from_frame(frame: av.VideoFrame) -> np.ndarray:
     """(H, W, 3) uint8, turned upright as a player would."""
     return np.ascontiguousarray(np.rot90(frame.to_ndarray(format="rgb24"), round(frame.rotation / 90)))
+
+
+def decode_frames(container: InputContainer, stream: av.VideoStream) -> Iterator[tuple[int, av.VideoFrame]]:
+    """Counted frames. One that cannot be decoded is counted but left out, so the rest keep their numbers."""
+    count = 0
+    for packet in container.demux(stream):
+        try:
+            frames = stream.decode(packet)
+        except av.InvalidDataError:
+            count += 1
+            continue
+        yield from enumerate(frames, count)
+        count += len(frames)

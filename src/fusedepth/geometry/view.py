@@ -21,6 +21,10 @@ class Lens:
     distortion: tuple[float, ...] = ()
     fisheye: bool = False
 
+    def __post_init__(self) -> None:
+        # OpenCV gives an array, and a lens must be hashable.
+        object.__setattr__(self, "distortion", tuple(np.ravel(self.distortion).astype(float).tolist()))
+
     @property
     def is_ideal(self) -> bool:
         return not self.fisheye and not any(self.distortion)

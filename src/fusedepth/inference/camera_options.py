@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
-from fusedepth.data.calibration import blamed_on, load_documents, names_of, read_calibration, reader_of, ros
-from fusedepth.data.calibration.formats import FrameFacts
-from fusedepth.data.rigs import fitted_to_frames
+from fusedepth.data.calibration import load_documents, names_of, read_calibration, read_single_camera
+from fusedepth.data.calibration.formats import Calibration, FrameFacts
+from fusedepth.data.rigs import fitted_to_frames, size_text
 from fusedepth.errors import UserError
-from fusedepth.geometry.camera import Size, same_aspect
-from fusedepth.geometry.view import Lens
+from fusedepth.geometry.camera import Rig, Size, same_aspect
+from fusedepth.geometry.rectification import Rectification
+from fusedepth.geometry.view import NO_ROTATION, Lens
 from fusedepth.inference.cameras import CameraChoice
 
 
@@ -26,11 +27,17 @@ class CameraOptions:
     def _choice_for(self, size: Size) -> CameraChoice:
         if not self.documents:
             return CameraChoice(None, self.focal_px, self.rectified)
-        if len(self.documents) == 1 and reader_of(self.documents[0]) is ros.read and not self.rectified:
-            with blamed_on(self.documents):
-                return CameraChoice(ros.read_lens(self.documents[0]))  # a single camera's file
-        calibration = read_calibration(self.documents, FrameFacts(size))
-        resized = same_aspect(calibration.rectification.frame_size, size)
+        if single := read_single_camera(self.documents, FrameFacts(size)):
+            lens, states_size = single
+            # A rig of this camera twice over gets it the same checks against the frames.
+            twice = Rectification((lens, lens), (NO_ROTATION, NO_ROTATION), Rig(lens.camera, lens.camera.cx, 1.0))
+            calibration = Calibration(twice, states_size, states_rectified=False)
+        else:
+            calibration = read_calibration(self.documents, FrameFacts(size))
+        resized = calibration.states_size and same_aspect(calibration.rectification.frame_size, size)
+        if calibration.states_size and not resized:
+            made_for = size_text(calibration.rectification.frame_size)
+            raise UserError(f"{names_of(self.documents)}: describes {made_for} frames, not {size_text(size)} ones.")
         rectification = fitted_to_frames(calibration, size, names_of(self.documents), resized).rectification
         if self.rectified and not calibration.states_rectified:
             raise UserError(

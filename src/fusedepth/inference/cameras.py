@@ -63,6 +63,8 @@ def _stated_lens(size: Size, choice: CameraChoice) -> Lens | None:
         return Lens(Camera.centred(size, choice.focal_px))
     if choice.camera is None:
         return None
+    if not isinstance(choice.camera, Camera | Lens):
+        raise UserError("camera must be a fusedepth.Camera or a fusedepth.Lens.")
     lens = choice.camera if isinstance(choice.camera, Lens) else Lens(choice.camera)
     if not same_aspect(lens.camera.size, size):
         raise UserError(

@@ -9,7 +9,7 @@ import numpy as np
 from fusedepth.console import say, track, warn
 from fusedepth.data.images import decode_image
 from fusedepth.data.recordings.tracks import VideoTrack
-from fusedepth.data.video import is_video, open_video, rgb_from_frame
+from fusedepth.data.video import decode_frames, is_video, open_video, rgb_from_frame
 from fusedepth.errors import UserError
 from fusedepth.inference.camera_options import CameraOptions
 from fusedepth.inference.jobs import Job, claim_outputs, find_jobs
@@ -108,17 +108,20 @@ class Predictor:
             open_video(job.source) as (container, stream),
             video_writer(_video_path(job) if span else None, stream) as add,
         ):
-            frames = enumerate(container.decode(stream))
+            frames, done = decode_frames(container, stream), 0
             results = predict_stream(self.model, frames, lambda item: self._prepare(rgb_from_frame(item[1])), finish)
             for (index, frame), result in track(results, job.source.name, len(video.times_s)):
                 if isinstance(result, UserError):
                     raise result
                 self._announce(result[0])
+                done += 1
                 if result[1] is not None:
                     add(
                         result[1],
                         video.times_s[min(index, len(video.times_s) - 1)] if video.is_counted else frame.time,
                     )
+        if lost := len(video.times_s) - done:
+            raise UserError(f"{job.source}: {lost} frame(s) cannot be decoded. The other {done} were written.")
 
 
 def _video_path(job: Job) -> Path:

@@ -39,9 +39,9 @@ class TorchModel(Model):
     @torch.inference_mode()
     def run(self, inputs: list[Input]) -> list[np.ndarray]:
         pixels = torch.from_numpy(np.stack([given.pixels for given in inputs])).to(self.device)
-        extent = torch.tensor([given.route.view.camera.extent() for given in inputs], device=self.device)
+        extent = torch.tensor([given.route.view.camera.extent() for given in inputs]).float().to(self.device)
         forward = self._replayed if self.device.type == "cuda" else self.forward
-        return list(forward(pixels, extent.float()).contiguous().cpu().numpy())
+        return list(forward(pixels, extent).contiguous().cpu().numpy())
 
     def forward(self, pixels: Tensor, extent: Tensor) -> Tensor:
         with torch.autocast(self.device.type, torch.bfloat16, self.bfloat16, cache_enabled=False):

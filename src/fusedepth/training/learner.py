@@ -13,11 +13,17 @@ from fusedepth.training.schedule import phase_at, rate_factor
 from fusedepth.training.team import Team
 
 
+def with_shared_statistics(network: DepthNetwork) -> DepthNetwork:
+    from timm.layers import convert_sync_batchnorm  # PyTorch's would drop the activations inside timm's norms
+
+    return convert_sync_batchnorm(network)  # type: ignore[return-value]
+
+
 class Learner:
     def __init__(self, network: DepthNetwork, config: Config, reference_m: float, team: Team) -> None:
         device = team.device
         if team.size > 1 and device.type == "cuda":
-            network = nn.SyncBatchNorm.convert_sync_batchnorm(network)
+            network = with_shared_statistics(network)
         self.network: DepthNetwork = network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.config, self.reference_m, self.device = config, reference_m, device
         self.bfloat16 = uses_bfloat16(device, config.precision)
@@ -38,6 +44,7 @@ class Learner:
             # The late phases leave the coarse heads without gradients when there is no refinement.
             self.forward = DistributedDataParallel(network, find_unused_parameters=not config.network.refinement)
         if config.compile and can_compile(device):
+            torch._dynamo.config.suppress_errors = device.type == "cuda"  # a broken toolchain only costs speed
             graphs = device.type == "cuda" and team.size == 1
             self.forward = torch.compile(self.forward, dynamic=False, mode="reduce-overhead" if graphs else None)  # type: ignore[assignment]
             self.loss = torch.compile(total_loss, dynamic=False)

@@ -28,6 +28,8 @@ class RunState(BaseModel, ser_json_inf_nan="constants"):
     request: Request
     config: Config
     """With everything that the request left open filled in."""
+    earlier_sequences: list[str] = []
+    """What the model had seen before fine-tuning."""
     step: int = 0
     progress: float = 0.0
     elapsed_s: float = 0.0

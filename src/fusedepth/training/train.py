@@ -68,7 +68,11 @@ def train(
 def prepare_run(request: Request, folder: RunFolder, team: Team, overwrite: bool, started_s: float) -> Run:
     tensors, state = team.from_leader(lambda: folder.resumable(request, overwrite)) or ({}, None)
     footage = checked_footage(request.source)
-    config = request.config
+    config = state.config if state and tensors else request.config
+    if config.init and not tensors and locate_model(config.init).resolve() == folder.model.resolve():
+        raise UserError(
+            f"{folder.path}: fine-tuning would replace the model that it starts from. Choose another --out."
+        )
     torch.manual_seed(config.seed)
     network, parent = starting_network(config, is_resumed=bool(tensors))
     if parent:
@@ -88,7 +92,7 @@ def prepare_run(request: Request, folder: RunFolder, team: Team, overwrite: bool
         learner.restore(tensors)
         say(f"Resuming from step {state.step}.")
     else:
-        state = RunState(request=request, config=config)
+        state = RunState(request=request, config=config, earlier_sequences=parent.sequences if parent else [])
 
     def open_folder() -> None:
         folder.lock()
@@ -103,7 +107,7 @@ def prepare_run(request: Request, folder: RunFolder, team: Team, overwrite: bool
         f"Training {config.network.encoder} at {config.size[0]}x{config.size[1]} on {len(split.training)} pairs "
         f"({held_out}), {length}, batch {config.batch_size}, on {team.size} x {describe(team.device)}."
     )
-    info = describe_model(config, dataset, parent)
+    info = describe_model(config, dataset, state.earlier_sequences)
     return Run(folder, state, info, learner, Loader(dataset, team.device), split, team, started_s - state.elapsed_s)
 
 
@@ -141,14 +145,14 @@ def cached_dataset(footage: list[Footage], config: Config) -> Dataset:
 
 
 def starting_network(config: Config, is_resumed: bool) -> tuple[DepthNetwork, ModelInfo | None]:
-    if config.init:
+    if config.init and not is_resumed:
         return read_model(locate_model(config.init))
     needs_weights = config.pretrained and not is_resumed
     weights = encoder_weights_file(config.network.encoder, config.encoder_weights) if needs_weights else None
     return DepthNetwork(config.network, weights), None
 
 
-def describe_model(config: Config, dataset: Dataset, parent: ModelInfo | None) -> ModelInfo:
+def describe_model(config: Config, dataset: Dataset, earlier_sequences: list[str]) -> ModelInfo:
     cameras = [
         TrainedCamera(one.rectification.views(part.rig)[0], one.rig.left, one.rig.baseline_m, one.white_level)
         for part in dataset.parts
@@ -159,5 +163,5 @@ def describe_model(config: Config, dataset: Dataset, parent: ModelInfo | None) -
         config=config.changed({"init": None, "encoder_weights": None}),
         cameras=list(dict.fromkeys(cameras)),
         is_metric=dataset.parts[0].footage.is_metric,
-        sequences=sorted({*dataset.sequences, *(parent.sequences if parent else ())}),
+        sequences=sorted({*dataset.sequences, *earlier_sequences}),
     )

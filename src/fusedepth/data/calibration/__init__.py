@@ -13,7 +13,7 @@ import yaml
 from pydantic import ValidationError
 
 from fusedepth.data.calibration import datasets, kalibr, kitti, opencv, rig_file, ros, zed
-from fusedepth.data.calibration.formats import Calibration, Document, FrameFacts
+from fusedepth.data.calibration.formats import Calibration, Document, FrameFacts, SingleCamera
 from fusedepth.errors import UserError, describe_invalid
 from fusedepth.files import absolute, children, read_text
 
@@ -31,6 +31,12 @@ READERS: list[tuple[str, Reader]] = [
     (rig_file.SIGNATURE, rig_file.read),
     (ros.SIGNATURE, ros.read),
 ]
+SINGLE_READERS: dict[Reader | None, Callable[[Document, FrameFacts], SingleCamera | None]] = {
+    opencv.read: opencv.read_single,
+    kalibr.read_camchain: kalibr.read_single,
+    kalibr.read_euroc: kalibr.read_single,
+    ros.read: ros.read_single,
+}
 SUFFIXES = {".conf", ".json", ".toml", ".txt", ".xml", ".yaml", ".yml"}
 
 
@@ -84,6 +90,13 @@ def read_calibration(documents: list[Document], frames: FrameFacts) -> Calibrati
         raise UserError(f"Found several calibrations: {names_of(documents)}. Choose one with --calibration.")
     with blamed_on(documents):
         return reader(documents, frames)
+
+
+def read_single_camera(documents: list[Document], frames: FrameFacts) -> SingleCamera | None:
+    """None unless the files describe just one camera."""
+    reader = SINGLE_READERS.get(reader_of(documents[0])) if len(documents) == 1 else None
+    with blamed_on(documents):
+        return reader(documents[0], frames) if reader else None
 
 
 def _recognised(paths: Iterable[Path]) -> list[Document]:

@@ -47,6 +47,10 @@ class Calibration:
     """Its cameras are a first and a second, not a left and a right."""
 
 
+SingleCamera = tuple[Lens, bool]
+"""From a file that describes one camera: its lens, and whether the file states its size."""
+
+
 def numbers(values: Any, *shape: int) -> np.ndarray:
     array = np.array(values, dtype=float)
     if not np.isfinite(array).all():

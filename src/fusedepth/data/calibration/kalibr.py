@@ -9,6 +9,7 @@ from fusedepth.data.calibration.formats import (
     Calibration,
     Document,
     FrameFacts,
+    SingleCamera,
     lens_from,
     numbers,
     only,
@@ -54,6 +55,11 @@ def read_euroc(documents: list[Document], frames: FrameFacts) -> Calibration:
     cameras = [document.yaml() for document in sorted(only(documents, 2), key=lambda document: document.path)]
     body_from_first, body_from_second = (numbers(camera["T_BS"]["data"], 4, 4) for camera in cameras)
     return _calibration(cameras, np.linalg.inv(body_from_second) @ body_from_first)
+
+
+def read_single(document: Document, frames: FrameFacts) -> SingleCamera | None:
+    values = document.yaml()
+    return None if "cam1" in values else (_lens(values.get("cam0", values)), True)
 
 
 def topics_of(documents: list[Document]) -> list[tuple[str, ...]]:

@@ -18,6 +18,14 @@ from fusedepth.data.calibration.formats import (
 from fusedepth.geometry.rectification import Rectification
 
 SIGNATURE = r"^\s*(P_rect_0[02]|P[02])\s*:\s*[-+\d]"
+# The odometry and object files state no size, but each of the five recording days has its own focal length.
+SIZE_BY_FOCAL = {
+    721.538: (1242, 375),
+    707.049: (1224, 370),
+    718.335: (1238, 374),
+    707.091: (1226, 370),
+    718.856: (1241, 376),
+}
 
 
 def entries(text: str) -> dict[str, np.ndarray]:
@@ -30,8 +38,10 @@ def read(documents: list[Document], frames: FrameFacts) -> Calibration:
     is_grey = bool({"image_0", "image_00"} & set(frames.path.parts[-3:]))
     cameras = (0, 1) if is_grey or not {"P2", "P_rect_02"} & values.keys() else (2, 3)
     if f"P{cameras[0]}" in values:
-        rig = rig_from_projections(frames.size, *(values[f"P{camera}"] for camera in cameras))
-        return Calibration(Rectification.unneeded(rig), states_size=False)
+        projections = [values[f"P{camera}"] for camera in cameras]
+        known_size = SIZE_BY_FOCAL.get(round(projections[0][0], 3))
+        rig = rig_from_projections(known_size or frames.size, *projections)
+        return Calibration(Rectification.unneeded(rig), states_size=known_size is not None)
 
     def both(key: str) -> list[np.ndarray]:
         return [values[f"{key}_0{camera}"] for camera in cameras]

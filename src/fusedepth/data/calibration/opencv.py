@@ -9,6 +9,7 @@ from fusedepth.data.calibration.formats import (
     Calibration,
     Document,
     FrameFacts,
+    SingleCamera,
     lens_from,
     numbers,
     rig_from_projections,
@@ -16,6 +17,7 @@ from fusedepth.data.calibration.formats import (
     size_from,
     stated_rectification,
 )
+from fusedepth.geometry.camera import Size
 from fusedepth.geometry.rectification import Rectification
 
 SIGNATURE = r"opencv-matrix|<opencv_storage>"
@@ -50,33 +52,53 @@ def _entries(document: Document) -> dict[str, np.ndarray | str]:
     return entries
 
 
-def read(documents: list[Document], frames: FrameFacts) -> Calibration:
-    values: dict[str, np.ndarray | str] = {}
-    for document in documents:
-        entries = _entries(document)
-        for key in entries.keys() & values.keys():
-            if np.size(entries[key]) > 2 and not np.array_equal(entries[key], values[key]):
-                raise ValueError(f"the files disagree about '{key}'; name the right ones with --calibration")
-        values |= entries
+class Entries:
+    """The files' values, looked up by any of their usual names."""
 
-    def find(*names: str) -> np.ndarray | None:
-        return next((numbers(values[name]) for name in names if name in values), None)
+    def __init__(self, documents: list[Document]) -> None:
+        self.values: dict[str, np.ndarray | str] = {}
+        for document in documents:
+            entries = _entries(document)
+            for key in entries.keys() & self.values.keys():
+                if np.size(entries[key]) > 2 and not np.array_equal(entries[key], self.values[key]):
+                    raise ValueError(f"the files disagree about '{key}'; name the right ones with --calibration")
+            self.values |= entries
 
-    def both(names: tuple[str, ...]) -> list[np.ndarray]:
+    def find(self, *names: str) -> np.ndarray | None:
+        return next((numbers(self.values[name]) for name in names if name in self.values), None)
+
+    def both(self, names: tuple[str, ...]) -> list[np.ndarray]:
         keys = ([key for n in names for side in sides for key in (n + side, side + n)] for sides in SIDES)
-        found = [array for choices in keys if (array := find(*choices)) is not None]
+        found = [array for choices in keys if (array := self.find(*choices)) is not None]
         return found if len(found) == 2 else []
 
-    stated = find("imagesize", "size", "resolution")
-    width, height = (find(f"image{side}", side, f"left{side}", f"camera{side}") for side in ("width", "height"))
-    if stated is None and width is not None and height is not None:
-        stated = np.concatenate([width, height])
-    size = frames.size if stated is None else size_from(stated)
+    @property
+    def size(self) -> Size | None:
+        stated = self.find("imagesize", "size", "resolution")
+        width, height = (self.find(f"image{n}", n, f"left{n}", f"camera{n}") for n in ("width", "height"))
+        if width is not None and height is not None:
+            stated = np.concatenate([width, height])
+        return None if stated is None else size_from(stated)
 
-    fisheye = bool(np.any(values.get("fisheye", values.get("fisheyemodel", 0)) == 1)) or any(
-        isinstance(value, str) and value.lower() in ("fisheye", "equidistant") for value in values.values()
-    )
-    lenses = [lens_from(size, *raw, fisheye) for raw in zip(both(MATRIX), both(DISTORTION))]
+    @property
+    def fisheye(self) -> bool:
+        flag = self.values.get("fisheye", self.values.get("fisheyemodel", 0))
+        words = {value.lower() for value in self.values.values() if isinstance(value, str)}
+        return bool(np.any(flag == 1) or words & {"fisheye", "equidistant"})
+
+
+def read_single(document: Document, frames: FrameFacts) -> SingleCamera | None:
+    entries = Entries([document])
+    matrix, distortion = entries.find(*MATRIX), entries.find(*DISTORTION)
+    if matrix is None or distortion is None:
+        return None
+    return lens_from(entries.size or frames.size, matrix, distortion, entries.fisheye), entries.size is not None
+
+
+def read(documents: list[Document], frames: FrameFacts) -> Calibration:
+    entries = Entries(documents)
+    find, both, size = entries.find, entries.both, entries.size or frames.size
+    lenses = [lens_from(size, *raw, entries.fisheye) for raw in zip(both(MATRIX), both(DISTORTION))]
     projections, rotations = both(PROJECTION), both(RECTIFICATION)
     rotation, translation = find(*ROTATION), find(*TRANSLATION)
     if lenses and projections and rotations:
@@ -92,7 +114,7 @@ def read(documents: list[Document], frames: FrameFacts) -> Calibration:
         )
     return Calibration(
         rectification,
-        states_size=stated is not None,
+        states_size=entries.size is not None,
         states_unit=False,
         states_rectified=bool(projections and (rotations or not lenses)),
         numbered=True,

@@ -6,6 +6,7 @@ from fusedepth.data.calibration.formats import (
     Calibration,
     Document,
     FrameFacts,
+    SingleCamera,
     lens_from,
     numbers,
     only,
@@ -47,8 +48,8 @@ def _lens(message: dict[str, Any]) -> Lens:
     return lens_from(size_from([message["width"], message["height"]]), message["k"], message["d"], IS_FISHEYE[model])
 
 
-def read_lens(document: Document) -> Lens:
-    return _lens(_message(document))
+def read_single(document: Document, frames: FrameFacts) -> SingleCamera:
+    return _lens(_message(document)), True
 
 
 def read(documents: list[Document], frames: FrameFacts) -> Calibration:

@@ -7,6 +7,7 @@ from fusedepth.data.recordings import bags, folders, videos
 from fusedepth.data.recordings.pairing import side_of
 from fusedepth.data.recordings.recording import Recording, attempt
 from fusedepth.data.recordings.source import Layout, Source
+from fusedepth.data.recordings.tracks import ImageTrack, StreamTrack
 from fusedepth.data.video import is_video
 from fusedepth.errors import UserError
 from fusedepth.files import children
@@ -23,12 +24,26 @@ def open_recordings(source: Source) -> list[Recording]:
     for recording in recordings:
         if not recording.pairs:
             raise UserError(f"{recording.name}: no left and right frames were taken at the same time.")
+        _refuse_unused_options(source, recording)
         if source.calibration or not recording.calibration:
             recording.calibration = finder.for_frame(recording.files[0], recording.files[-1])
         if recording.right is None:
             recording.layout = source.layout or _guess_layout(recording)
         recording.swapped = source.swap
     return recordings
+
+
+def _refuse_unused_options(source: Source, recording: Recording) -> None:
+    is_listed = isinstance(recording.left, ImageTrack) and source.right is None and source.data.is_dir()
+    applies = {
+        "list": is_listed,
+        "layout": recording.right is None,
+        "topics": isinstance(recording.left, bags.BagTrack),
+        "time_offset": isinstance(recording.right, StreamTrack),
+    }
+    for name, is_used in applies.items():
+        if getattr(source, name) is not None and not is_used:
+            raise UserError(f"{source.data}: --{name.replace('_', '-')} does not apply to this kind of recording.")
 
 
 def _recognise(source: Source, finder: CalibrationFinder) -> list[Recording]:
@@ -45,7 +60,10 @@ def _recognise(source: Source, finder: CalibrationFinder) -> list[Recording]:
         return folders.recordings_of(data, pairs, finder, numbered=False)
 
     if bags.is_bag(data):
-        return [bags.bag_recording(source, finder.for_frame(data, data))]
+        beside = finder.for_frame(data, data)
+        recording = bags.bag_recording(source, beside)
+        recording.calibration = recording.calibration or beside
+        return [recording]
     if is_video(data):
         return [videos.one_video(data)]
     if is_image(data):

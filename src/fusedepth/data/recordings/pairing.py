@@ -8,7 +8,7 @@ import numpy as np
 
 _SIDE = re.compile(r"left|right|(?<![a-z])[lr](?![a-z])|(?<![a-z])(?:cam|im)[01](?!\d)")
 _LEFT = re.compile(r"left|(?<![a-z])l(?![a-z])|(?<![a-z])(?:cam|im)0(?!\d)")
-_TIMESTAMP = re.compile(r"(?<![\d.])[1-9]\d{9,}(?:\.\d+)?")
+_TIMESTAMP = re.compile(r"(?<![\d.])[1-9]\d{9,}(?:\.\d+|[_-]\d{6,9})?")
 
 Matches = list[tuple[int, int]]
 
@@ -58,6 +58,9 @@ def pair_by_name(lefts: list[Path], rights: list[Path]) -> Matches:
             return best
     stamps = [[_TIMESTAMP.findall(path.stem) for path in paths] for paths in (lefts, rights)]
     if all(map(all, stamps)):
-        left_times, right_times = (np.array([float(found[-1]) for found in side]) for side in stamps)
-        return max(best, pair_by_time(left_times, right_times), key=len)
+        left_times, right_times = (
+            np.array([float(re.sub("[_-]", ".", found[-1])) for found in side]) for side in stamps
+        )
+        if len(set(left_times)) == len(lefts):  # or else these are not each frame's own time
+            return max(best, pair_by_time(left_times, right_times), key=len)
     return best or _by_key(lefts, rights, _last_number)

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from fusedepth.data.images import decode_image
-from fusedepth.data.video import open_video, rgb_from_frame
+from fusedepth.data.video import decode_frames, open_video, rgb_from_frame
 from fusedepth.errors import UserError
 
 Loader = Callable[[], np.ndarray]
@@ -95,6 +95,6 @@ class VideoTrack(StreamTrack):
                 # Transport streams land after the time asked for, so they need a run-up.
                 run_up = self.SEEK_GAP if container.format.name == "mpegts" else 0
                 container.seek(int(self.stamps[index - run_up]), stream=stream)
-            for count, frame in enumerate(container.decode(stream)):
+            for count, frame in decode_frames(container, stream):
                 at = count if self.is_counted else int(np.searchsorted(self.stamps, frame.pts or 0))
                 yield at, partial(rgb_from_frame, frame)

@@ -7,7 +7,7 @@ import numpy as np
 
 from fusedepth.data.recordings.pairing import pair_by_time
 from fusedepth.data.recordings.recording import Pair, Recording
-from fusedepth.data.recordings.tracks import VideoTrack
+from fusedepth.data.recordings.tracks import Loader, VideoTrack
 from fusedepth.errors import UserError
 from fusedepth.parallel import parallel_map
 
@@ -24,7 +24,9 @@ def two_videos(left_path: Path, right_path: Path, offset_s: float | None) -> Rec
     left, right = VideoTrack(left_path), VideoTrack(right_path)
     how = "as given"
     if offset_s is None:
-        offset_s, how = estimate_offset_s(left, right), "estimated; --time-offset overrides it"
+        estimate_s = estimate_offset_s(left, right)
+        how = f"{'assumed, for lack of motion' if estimate_s is None else 'estimated'}; --time-offset overrides it"
+        offset_s = estimate_s or 0.0
     matches = pair_by_time(left.times_s, right.times_s + offset_s, tolerance=0.5)
     if not matches:
         raise UserError(f"{left_path} and {right_path} do not overlap at an offset of {offset_s:g} s.")
@@ -37,21 +39,28 @@ def _changes(track: VideoTrack, period_s: float) -> np.ndarray:
     """(T, BANDS): how each band of rows brightens from tick to tick. Disparity hardly changes a row's mean."""
     times_s = track.times_s[track.times_s <= SYNC_WINDOW_S]
     loaders = track.read(range(len(times_s)))
-    bands = np.array(list(parallel_map(lambda load: _band_means(load()), loaders)))
+    means = list(parallel_map(_band_means, loaders))
+    times_s, bands = times_s[[one is not None for one in means]], np.array([one for one in means if one is not None])
+    if not len(bands):
+        raise UserError(f"{track.files[0]}: its first minute cannot be decoded.")
     ticks = np.arange(0, times_s[-1] + period_s / 2, period_s)
     changes = np.diff([np.interp(ticks, times_s, band) for band in bands.T], axis=1).T
     # A few violent frames, such as an exposure step, must not outvote the rest.
     return np.tanh(changes / (2 * np.abs(changes).mean() + 1e-9)) if changes.size else changes
 
 
-def _band_means(frame: np.ndarray) -> np.ndarray:
+def _band_means(load: Loader) -> np.ndarray | None:
+    try:
+        frame = load()
+    except UserError:
+        return None
     return np.array([np.mean(cv2.mean(band)[:3]) for band in np.array_split(frame, BANDS)])
 
 
-def estimate_offset_s(left: VideoTrack, right: VideoTrack) -> float:
-    """The left clock's time when the right video starts."""
+def estimate_offset_s(left: VideoTrack, right: VideoTrack) -> float | None:
+    """The left clock's time when the right video starts, or None if the videos do not tell."""
     if min(len(left.times_s), len(right.times_s)) < 8:
-        return 0.0
+        return None
     period_s = float(np.median(np.diff(left.times_s)))
     a, b = _changes(left, period_s), _changes(right, period_s)
     least = max(4, min(len(a), len(b)) // 3)
@@ -62,4 +71,4 @@ def estimate_offset_s(left: VideoTrack, right: VideoTrack) -> float:
         return float(x @ y / (np.linalg.norm(x) * np.linalg.norm(y) + 1e-9))
 
     lag = max(range(least - len(b), len(a) - least + 1), key=agreement, default=0)
-    return lag * period_s if agreement(lag) > 0.3 else 0.0
+    return lag * period_s if agreement(lag) > 0.3 else None
