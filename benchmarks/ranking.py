@@ -11,7 +11,8 @@ from fusedepth.evaluation.evaluate import Benchmark
 from fusedepth.evaluation.scoring import score
 from fusedepth.evaluation.subjects import ModelSubject
 from fusedepth.inference.camera_options import CameraOptions
-from fusedepth.inference.model_file import MODEL
+from fusedepth.inference.model_file import write_tensors
+from fusedepth.inference.model_info import MODEL
 from fusedepth.presets import PRESETS
 from fusedepth.training import loop
 from fusedepth.training.train import train
@@ -24,7 +25,7 @@ validate_and_save = loop._validate_and_save
 
 
 def keeping_every_checkpoint(run, *rest):
-    MODEL.write(SCRATCH / f"{run.state.step}.safetensors", run.learner.network.state_dict(), run.info)
+    write_tensors(MODEL, SCRATCH / f"{run.state.step}.safetensors", run.learner.network.state_dict(), run.info)
     validate_and_save(run, *rest)
 
 

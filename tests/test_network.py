@@ -87,8 +87,8 @@ def test_without_a_network_the_message_says_what_to_do(monkeypatch):
     def offline(*_):
         raise ConnectionError
 
-    monkeypatch.setattr(pretrained, "hf_hub_download", offline)
-    monkeypatch.setattr(pretrained, "try_to_load_from_cache", lambda *_: None)
+    monkeypatch.setattr(pretrained.hub, "hf_hub_download", offline)
+    monkeypatch.setattr(pretrained.hub, "try_to_load_from_cache", lambda *_: None)
     with pytest.raises(UserError, match=r"--encoder-weights.*--no-pretrained"):
         pretrained.encoder_weights_file("resnet18.tv_in1k", None)
 

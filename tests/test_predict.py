@@ -198,5 +198,5 @@ def test_bad_model_files(cli, trained, tmp_path):
 def test_a_hugging_face_id(trained, model, image, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     hub = {("someone/street", "model.safetensors"): trained / "model.safetensors"}
-    monkeypatch.setattr("fusedepth.network.pretrained.hf_hub_download", lambda *name: hub[name])
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *name: hub[name])
     assert np.array_equal(fusedepth.load("someone/street", precision="float32").predict(image), model.predict(image))

@@ -26,6 +26,7 @@ from fusedepth.demo.run import MeanDepth
 from fusedepth.demo.scenes import ROOM_RIG, room, save_scenes, street
 from fusedepth.evaluation.evaluate import Benchmark
 from fusedepth.evaluation.scoring import score
+from fusedepth.inference.model_file import read_tensors
 from fusedepth.network.depth_network import DepthNetwork
 from fusedepth.presets import PRESETS
 from fusedepth.training import plan
@@ -272,7 +273,7 @@ def test_a_full_disk_leaves_the_last_checkpoint(cli, scenes, tmp_path, monkeypat
     monkeypatch.setattr(Learner, "step", filling)
     monkeypatch.setattr("fusedepth.training.loop.CHECKPOINT_EVERY_S", 0)
     cli("train", scenes / "few", "--out", "run", *tiny_options(tmp_path, steps=5)).refused("No space left")
-    assert '"step":1,' in CHECKPOINT.read(tmp_path / "run/checkpoint.safetensors")[1]
+    assert '"step":1,' in read_tensors(CHECKPOINT, tmp_path / "run/checkpoint.safetensors")[1]
     assert not list((tmp_path / "run").glob(".partial*"))
 
 

@@ -21,8 +21,8 @@ class Settings(BaseModel):
 class NetworkConfig(Settings):
     encoder: Annotated[str, Field(pattern=r"^[\w.-]+$")] = "vit_small_patch14_dinov2.lvd142m"
     """"vgg14" (the paper's) or a timm name."""
-    token_px: Annotated[int, Field(ge=4, le=64)] = 16
-    """Pixels of the network's input across one token of a ViT."""
+    min_tokens: Annotated[int, Field(ge=1, le=4096)] = 256
+    """A ViT takes one token for each 16x16 pixels, but a small image is enlarged to give about this many."""
     fused_widths: tuple[Width, ...] = (16, 32, 64, 96, 128)
     """Channels of each fused level, from stride 2 down. The encoder must have as many levels."""
     decoder_widths: Annotated[tuple[Width, ...], Field(min_length=4)] = (16, 32, 48, 96)
@@ -54,7 +54,7 @@ class LossConfig(Settings):
     """DVSO's pull towards the far distance."""
     hints: Weight = 0.5
     """The pull towards stereo matching."""
-    edges: Weight = 0.0
+    edges: Weight = 2.0
     """The pull of depth's gradients towards the hints', which sharpens outlines."""
     mask_unseen: bool = True
     """Leave pixels that the other camera cannot see out of the appearance term."""
@@ -70,7 +70,7 @@ class AugmentConfig(Settings):
     channel_gain: tuple[Positive, Positive] = (0.9, 1.1)
     recolour_targets: bool = False
     """The loss sees the changed colours too, not only the network."""
-    max_zoom: Annotated[float, Field(ge=1, le=4)] = 1.0
+    max_zoom: Annotated[float, Field(ge=1, le=4)] = 1.5
     """The strongest zoom and crop, in phases that zoom."""
 
 
@@ -111,9 +111,9 @@ class Config(Settings):
     batch_size: Count | None = None
     """Pairs a step on each device."""
     learning_rate: Positive = 1e-3
-    encoder_rate: Weight = 0.05
+    encoder_rate: Weight = 0.03
     """A pretrained encoder's share of the learning rate."""
-    frozen_blocks: Annotated[int, Field(ge=0)] = 0
+    frozen_blocks: Annotated[int, Field(ge=0)] | None = None
     """How many of a pretrained ViT's first blocks stay as they are, which saves their backward pass."""
     weight_decay: Weight = 0.01
     max_gradient_norm: Weight = 2.0

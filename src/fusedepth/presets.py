@@ -28,8 +28,10 @@ PRESETS = {
             activation="elu",
             right_view=True,
         ),
-        loss=LossConfig(appearance_scales=4, left_right=1.0, occlusion=0.01, hints=0.0, mask_unseen=False),
-        augment=AugmentConfig(recolour=0.5, brightness=(0.5, 2.0), channel_gain=(0.8, 1.2), recolour_targets=True),
+        loss=LossConfig(appearance_scales=4, left_right=1.0, occlusion=0.01, hints=0.0, edges=0.0, mask_unseen=False),
+        augment=AugmentConfig(
+            recolour=0.5, brightness=(0.5, 2.0), channel_gain=(0.8, 1.2), recolour_targets=True, max_zoom=1.0
+        ),
         phases=(Phase(until=5 / 7), Phase(until=6 / 7, scales=2), Phase(scales=2, regularise=False)),
         pretrained=False,
         size=(1024, 384),

@@ -17,7 +17,7 @@ from fusedepth.files import atomic
 from fusedepth.geometry.camera import Size
 from fusedepth.geometry.view import View, shrink_factor
 from fusedepth.inference.cameras import CameraChoice, route_for
-from fusedepth.inference.model_file import MODEL
+from fusedepth.inference.model_info import MODEL
 from fusedepth.inference.onnx_model import OnnxModel
 from fusedepth.inference.torch_model import TorchModel
 

@@ -5,11 +5,9 @@ import re
 from pathlib import Path
 
 from fusedepth.errors import UserError
-from fusedepth.hardware import pick_device
 from fusedepth.inference.model import Model
-from fusedepth.inference.model_file import MODEL_NAME, read_model
+from fusedepth.inference.model_info import MODEL_NAME
 from fusedepth.inference.onnx_model import OnnxModel
-from fusedepth.inference.torch_model import TorchModel
 from fusedepth.network.pretrained import download
 
 
@@ -47,6 +45,12 @@ def load(
     path = locate_model(model)
     if path.suffix.lower() == ".onnx":
         return OnnxModel(path, post_process)
+
+    # Imported here, so that an exported model starts without waiting for PyTorch.
+    from fusedepth.hardware import pick_device
+    from fusedepth.inference.model_file import read_model
+    from fusedepth.inference.torch_model import TorchModel
+
     network, info = read_model(path)
     blends = info.config.post_process if post_process is None else post_process
     return TorchModel(network, info, pick_device(device), precision, blends)

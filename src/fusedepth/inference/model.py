@@ -13,7 +13,7 @@ from fusedepth.errors import UserError
 from fusedepth.geometry.camera import Camera
 from fusedepth.geometry.view import Lens
 from fusedepth.inference.cameras import CameraChoice, Route, route_for
-from fusedepth.inference.model_file import ModelInfo
+from fusedepth.inference.model_info import ModelInfo
 
 ImageLike = str | os.PathLike[str] | Image.Image | np.ndarray
 

@@ -9,7 +9,7 @@ from fusedepth.errors import UserError, require_extra
 from fusedepth.geometry.view import resize
 from fusedepth.inference.cameras import SAME_FOCAL, Route
 from fusedepth.inference.model import Input, Model
-from fusedepth.inference.model_file import MODEL, info_from
+from fusedepth.inference.model_info import MODEL, info_from
 
 
 class OnnxModel(Model):

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from fusedepth.hardware import uses_bfloat16
 from fusedepth.inference.cameras import Route
 from fusedepth.inference.model import Input, Model
-from fusedepth.inference.model_file import ModelInfo
+from fusedepth.inference.model_info import ModelInfo
 from fusedepth.inference.post_process import FinestMap
 from fusedepth.network.depth_network import DepthNetwork
 
@@ -21,6 +21,8 @@ class TorchModel(Model):
         self.batch_size = 2 if device.type == "cpu" else 8
         self.module = FinestMap(network, post_process).eval().requires_grad_(False)
         self.module.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        if self.bfloat16 and device.type == "cpu":
+            network.encoder.unfuse_attention()
         if self.bfloat16:
             # Cast once here rather than by autocast on every call. The head keeps its float32.
             for part in (network.encoder, network.fusion, network.decoder):

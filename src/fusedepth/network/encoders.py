@@ -1,5 +1,6 @@
 """Encoders. Each turns an image into a pyramid of feature maps at strides 2, 4, 8 and so on."""
 
+import math
 from typing import Any
 
 import torch
@@ -19,6 +20,12 @@ class Encoder(nn.Module):
 
     def freeze(self, blocks: int) -> None:
         """Stop training a ViT's first blocks."""
+
+    def unfuse_attention(self) -> None:
+        """On the CPU in bfloat16, plain matrix products are quicker than PyTorch's attention kernel."""
+        for layer in self.modules():
+            if hasattr(layer, "fused_attn"):
+                vars(layer)["fused_attn"] = False
 
 
 class VGG14(Encoder):
@@ -89,10 +96,10 @@ class ConvEncoder(TimmEncoder):
 class ViTEncoder(TimmEncoder):
     """Four evenly spaced layers of a plain ViT, projected to strides 8, 16 and 32."""
 
-    def __init__(self, backbone: Any, token_px: int) -> None:
+    def __init__(self, backbone: Any, min_tokens: int) -> None:
         super().__init__(backbone, [16, 32])
         self.channels = [16, 32, 64, 192, 192]
-        self.token_px = token_px
+        self.min_tokens = min_tokens
         self.layers = [len(backbone.blocks) * quarter // 4 - 1 for quarter in (1, 2, 3, 4)]
         width = backbone.embed_dim
         self.to_8 = nn.Sequential(conv(2 * width, 4 * 64, 1), nn.PixelShuffle(2))
@@ -107,7 +114,8 @@ class ViTEncoder(TimmEncoder):
             self.backbone.blocks[blocks:].requires_grad_(True)
 
     def coarse_levels(self, image: Tensor) -> list[Tensor]:
-        rows, columns = level_size(image, self.token_px)
+        token_px = min(16, math.ceil(math.sqrt(image.shape[-2] * image.shape[-1] / self.min_tokens)))
+        rows, columns = level_size(image, token_px)
         patch = self.backbone.patch_embed.patch_size
         layers = self.backbone.forward_intermediates(
             bilinear(image, (rows * patch[0], columns * patch[1])),
@@ -144,7 +152,7 @@ def build_encoder(config: NetworkConfig, weights_file: str | None = None) -> Enc
     try:
         if timm.models.is_model_in_modules(name, ["vision_transformer", "deit"]):
             backbone = timm.create_model(name, num_classes=0, dynamic_img_size=True, **start)
-            return ViTEncoder(backbone, config.token_px)
+            return ViTEncoder(backbone, config.min_tokens)
         return ConvEncoder(timm.create_model(name, features_only=True, **start))
     except (RuntimeError, ValueError, TypeError, AttributeError, KeyError) as error:
         source = f" with the weights in {weights_file}" if weights_file else ""

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from huggingface_hub import hf_hub_download, try_to_load_from_cache
+import huggingface_hub as hub
 from safetensors import SafetensorError, safe_open
 
 from fusedepth.errors import UserError
@@ -13,7 +13,7 @@ WEIGHTS = "model.safetensors"
 def download(repository: str) -> Path:
     """A hub repository's weights. Raises `OSError` if they are neither cached nor reachable."""
     try:
-        return Path(hf_hub_download(repository, WEIGHTS))
+        return Path(hub.hf_hub_download(repository, WEIGHTS))
     except Exception as error:  # the hub's client raises several libraries' errors
         raise OSError(str(error)) from error
 
@@ -37,7 +37,7 @@ def encoder_weights_file(encoder: str, local_file: str | None) -> str:
     if known is None or not known.hf_hub_id:
         raise UserError(f"timm has no pretrained weights for '{encoder}'. Check the name, or use --no-pretrained.")
     repository = known.hf_hub_id
-    cached = try_to_load_from_cache(repository, WEIGHTS)
+    cached = hub.try_to_load_from_cache(repository, WEIGHTS)
     try:
         return cached if isinstance(cached, str) else str(download(repository))
     except OSError:

@@ -29,11 +29,10 @@ class Learner:
         self.bfloat16 = uses_bfloat16(device, config.precision)
         torch.backends.cudnn.benchmark = True
 
-        for layer in network.modules():
-            if device.type == "cpu" and hasattr(layer, "fused_attn"):
-                vars(layer)["fused_attn"] = False  # the fused kernel's backward pass is slow on the CPU
+        if device.type == "cpu" and self.bfloat16:
+            network.encoder.unfuse_attention()
         if config.pretrained:
-            network.encoder.freeze(config.frozen_blocks)
+            network.encoder.freeze(config.frozen_blocks or 0)
         self.parameters = {name: weight for name, weight in network.named_parameters() if weight.requires_grad}
         self.optimizer = torch.optim.AdamW(self._groups(), fused=True)
         self.statistics = [buffer for name, buffer in network.named_buffers() if "running_" in name]

@@ -12,7 +12,8 @@ import torch
 from fusedepth.data.batches import Loader, Sampler, draws_for_step
 from fusedepth.data.dataset import Split
 from fusedepth.errors import UserError
-from fusedepth.inference.model_file import MODEL, ModelInfo
+from fusedepth.inference.model_file import write_tensors
+from fusedepth.inference.model_info import MODEL, ModelInfo
 from fusedepth.training.learner import Learner
 from fusedepth.training.monitor import Monitor
 from fusedepth.training.run_folder import RunFolder, RunState
@@ -131,5 +132,5 @@ def _validate_and_save(run: Run, monitor: Monitor, losses: torch.Tensor) -> None
         kept = f"{run.folder.model} keeps step {state.saved_step}." if state.saved_step else "No model was saved."
         raise UserError(f"Stopped at step {state.step}, because training {problem} {kept}")
     if not run.split.is_held_out or is_best(state.history):
-        MODEL.write(run.folder.model, run.learner.network.state_dict(), run.info)
+        write_tensors(MODEL, run.folder.model, run.learner.network.state_dict(), run.info)
         state.saved_step = state.step

@@ -12,7 +12,8 @@ from fusedepth.hardware import can_compile
 from fusedepth.parallel import CORES
 
 GPU_PIXELS, CPU_PIXELS = 640 * 192, 320 * 96
-GPU_BATCH, CPU_BATCH = 16, 8
+GPU_BATCH, CPU_BATCH = 16, 4
+GPU_FROZEN_BLOCKS, CPU_FROZEN_BLOCKS = 6, 9
 TRAINING_BYTES_PER_PIXEL = 2500  # a generous bound for activations and their gradients
 COMPILE_FROM_IMAGES, COMPILE_FROM_MINUTES = 150_000, 8
 PAIRS_PER_CORE_MINUTE = 100  # what a timed run can take in while leaving most of its time for training
@@ -59,6 +60,8 @@ def fit_to_footage(config: Config, footage: list[Footage], device: torch.device)
         free_bytes = 0.8 * torch.cuda.mem_get_info(device)[0] - 1e9
         batch = max(1, min(batch, int(free_bytes / (size[0] * size[1] * TRAINING_BYTES_PER_PIXEL))))
     changes = {"size": size, "max_disparity": max_disparity, "start_disparity": start}
+    if config.frozen_blocks is None:
+        changes["frozen_blocks"] = CPU_FROZEN_BLOCKS if on_cpu else GPU_FROZEN_BLOCKS
     return config.changed(changes | {"batch_size": config.batch_size or batch})
 
 

@@ -11,7 +11,8 @@ from fusedepth.config import Config
 from fusedepth.data.recordings.source import Source
 from fusedepth.errors import UserError
 from fusedepth.files import write_bytes
-from fusedepth.inference.model_file import MODEL_NAME, Kind
+from fusedepth.inference.model_file import read_tensors, write_tensors
+from fusedepth.inference.model_info import MODEL_NAME, Kind
 from fusedepth.training.validation import Validation
 
 CHECKPOINT = Kind("fusedepth_checkpoint", "checkpoint")
@@ -60,7 +61,7 @@ class RunFolder:
             if taken := [path for path in (self.model, self.config, self.report) if path.exists()]:
                 raise UserError(f"{self.path}: already holds {taken[0].name}. {fix}")
             return None
-        tensors, content = CHECKPOINT.read(self.checkpoint)
+        tensors, content = read_tensors(CHECKPOINT, self.checkpoint)
         try:
             state = RunState.model_validate_json(content)
         except ValidationError:
@@ -93,4 +94,4 @@ class RunFolder:
         write_bytes(self.config, tomli_w.dumps(state.config.model_dump(exclude_none=True)).encode())
 
     def save_checkpoint(self, tensors: dict[str, Tensor], state: RunState) -> None:
-        CHECKPOINT.write(self.checkpoint, tensors, state)
+        write_tensors(CHECKPOINT, self.checkpoint, tensors, state)

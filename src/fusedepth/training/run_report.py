@@ -4,7 +4,8 @@ from fusedepth.evaluation.check import describe_footage
 from fusedepth.evaluation.metrics import depth_scores
 from fusedepth.evaluation.report import Curve, Report
 from fusedepth.evaluation.scoring import Result
-from fusedepth.inference.model_file import MODEL
+from fusedepth.inference.model_file import read_tensors
+from fusedepth.inference.model_info import MODEL
 from fusedepth.training.loop import Run
 from fusedepth.training.validation import matched_pixels, predictions
 
@@ -14,7 +15,7 @@ MAX_RIGS_SHOWN = 10
 def write_run_report(run: Run) -> None:
     state, dataset, network = run.state, run.loader.dataset, run.learner.network
     last_weights = {name: tensor.clone() for name, tensor in network.state_dict().items()}
-    network.load_state_dict(MODEL.read(run.folder.model)[0])
+    network.load_state_dict(read_tensors(MODEL, run.folder.model)[0])
     frames: list[tuple] = []
     for batch, q in predictions(run.learner, run.loader, run.split.validation):
         images = (batch.images[:, 0].permute(0, 2, 3, 1) * 255).round().byte()

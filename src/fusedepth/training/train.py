@@ -18,7 +18,8 @@ from fusedepth.evaluation.check import check_picture, summary_text
 from fusedepth.hardware import describe
 from fusedepth.inference.cameras import TrainedCamera
 from fusedepth.inference.loading import locate_model
-from fusedepth.inference.model_file import ModelInfo, read_model
+from fusedepth.inference.model_file import read_model
+from fusedepth.inference.model_info import ModelInfo
 from fusedepth.memory import reuse_freed_memory
 from fusedepth.network.depth_network import DepthNetwork
 from fusedepth.network.pretrained import encoder_weights_file
