@@ -19,7 +19,7 @@ CHECKPOINT = Kind("fusedepth_checkpoint", "checkpoint")
 
 
 class Request(BaseModel):
-    """What the user asked for. Only the same request resumes a run."""
+    """What the user asked for. Only the same request, or one with the run's own config.toml, resumes a run."""
 
     source: Source
     config: Config
@@ -68,7 +68,7 @@ class RunFolder:
             raise UserError(f"{self.checkpoint}: is damaged. {fix}") from None
         if state.progress >= 1:
             raise UserError(f"{self.path}: holds a finished run. {fix}")
-        if state.request != request:
+        if request.source != state.request.source or request.config not in (state.request.config, state.config):
             raise UserError(
                 f"{self.path}: holds an unfinished run with other data or options. Repeat its command. {fix}"
             )
