@@ -1,5 +1,6 @@
 """Encoders. Each turns an image into a pyramid of feature maps at strides 2, 4, 8 and so on."""
 
+import logging
 import math
 from typing import Any
 
@@ -148,6 +149,7 @@ def build_encoder(config: NetworkConfig, weights_file: str | None = None) -> Enc
         raise UserError(f"Unknown encoder '{name}'. Use 'vgg14' or a name from timm.list_models().")
     start: dict[str, Any] = {}
     if weights_file:
+        logging.getLogger("timm.models").setLevel(logging.ERROR)  # it warns that the classifier goes unused
         start = {"pretrained": True, "pretrained_cfg_overlay": {"file": weights_file}}
     try:
         if timm.models.is_model_in_modules(name, ["vision_transformer", "deit"]):

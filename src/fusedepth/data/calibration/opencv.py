@@ -44,7 +44,10 @@ def _entries(document: Document) -> dict[str, np.ndarray | str]:
     for key in storage.root().keys():  # noqa: SIM118 (not a dict)
         node, name = storage.getNode(key), re.sub(r"[\W_]", "", key.lower())
         if node.isMap() and not node.getNode("data").empty():
-            entries[name] = node.mat()
+            try:
+                entries[name] = node.mat()
+            except cv2.error:
+                raise ValueError(f"the rows, cols, dt and data of '{key}' do not make a matrix") from None
         elif node.isSeq():
             entries[name] = np.array([node.at(index).real() for index in range(node.size())])
         elif not node.isMap():
