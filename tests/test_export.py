@@ -32,7 +32,7 @@ def test_the_docs_lines_run_without_fusedepth(exported, trained, scenes, runtime
     subprocess.run([sys.executable, "-c", script], cwd=exported.parent, check=True)
     expected = fusedepth.load(trained, precision="float32").predict(exported.parent / "frame.png")
     # OpenVINO picks bfloat16 where the processor has it.
-    assert relative_gap(np.load(exported.parent / "depth.npy"), expected) < (1e-3 if runtime == "onnxruntime" else 0.02)
+    assert relative_gap(np.load(exported.parent / "depth.npy"), expected) < (1e-5 if runtime == "onnxruntime" else 0.02)
 
 
 def test_the_file_holds_the_camera_and_no_paths(exported):

@@ -7,6 +7,7 @@ Span = tuple[float, float]  # the nearest and the farthest depth that get colour
 
 UNKNOWN = (96, 96, 96)
 BAR_HEIGHT = 24
+MAX_SPAN_RATIO = 25  # or the sky would take half of the colours
 
 
 def _palette(colormap: int) -> np.ndarray:
@@ -29,7 +30,7 @@ def span_of(depths: np.ndarray) -> Span:
     sample = depths.ravel()[:: max(1, depths.size // 5000) | 1]
     known = sample[np.isfinite(sample) & (sample > 0)]
     near, far = np.quantile(known, [0.01, 0.97]).tolist() if known.size else (1.0, 10.0)
-    return near, max(far, 1.2 * near)
+    return near, float(np.clip(far, 1.2 * near, MAX_SPAN_RATIO * near))
 
 
 def colour_depth(depth: np.ndarray, span: Span) -> np.ndarray:

@@ -7,8 +7,9 @@ import numpy as np
 
 from fusedepth.geometry.view import Lens
 
-# A surface seen more obliquely than about 87 degrees is a blurred depth edge, or ground too far to trust.
-MAX_SLANT = 20.0
+# Slant is the tangent of the angle from face-on. Past these, it is a blurred depth edge and no surface.
+MAX_SLANT_ACROSS = 6.0
+MAX_SLANT_DOWN = 20.0  # the ground is seen far more obliquely than walls are
 HEADER = """ply
 format binary_little_endian 1.0
 comment metres, in the camera's frame: x right, y down, z forward
@@ -27,9 +28,8 @@ _rays = lru_cache(2)(lambda lens: lens.pixel_rays().astype(np.float32))
 
 def on_surface(depth_m: np.ndarray, focal_px: float) -> np.ndarray:
     """(H, W): False at depth edges, whose in-between depths would hang in the air as streaks."""
-    log_depth = np.log(depth_m)
-    slant = np.hypot(*np.gradient(log_depth)) * focal_px
-    edges = ~(slant < MAX_SLANT)  # NaN counts as an edge
+    down, across = (np.abs(gradient) * focal_px for gradient in np.gradient(np.log(depth_m)))
+    edges = ~((down < MAX_SLANT_DOWN) & (across < MAX_SLANT_ACROSS))  # NaN counts as an edge
     return cv2.dilate(edges.astype(np.uint8), np.ones((3, 3), np.uint8)) == 0
 
 

@@ -33,7 +33,8 @@ class TorchModel(Model):
         self._graph: tuple[torch.cuda.CUDAGraph, Tensor, Tensor, Tensor] | None = None
 
     def pixels_for(self, frame: np.ndarray, route: Route) -> np.ndarray:
-        return route.view.resample(frame)
+        # Rounding to 8 bits while resizing moves depth by about 0.1%, which only bfloat16 hides.
+        return route.view.resample(frame if self.bfloat16 else frame.astype(np.float32))
 
     def depth_from(self, given: Input, output: np.ndarray) -> np.ndarray:
         return given.route.view.depth_m_from_q(output)
