@@ -17,7 +17,8 @@ from fusedepth.evaluation.scoring import score
 
 options = argparse.ArgumentParser(description=__doc__)
 options.add_argument("--steps", type=int, default=800)
-steps = options.parse_args().steps
+options.add_argument("--preset", default="fast")
+args = options.parse_args()
 TEST_SEEDS = range(100_000, 100_040)
 
 for name, build, rig in (("streets", street, STREET_RIG), ("rooms", room, ROOM_RIG)):
@@ -37,7 +38,7 @@ for frame in Benchmark(SCRATCH / "streets/test", "depth").frames():
 
 table("Footage", "Abs Rel", "Mean depth map")
 for name, size in (("streets", (208, 64)), ("raw", (208, 64)), ("rooms", (128, 96))):
-    train(SCRATCH / name / "train", f"{name}/run", "fast", steps=steps, size=size)
+    train(SCRATCH / name / "train", f"{name}/run", args.preset, steps=args.steps, size=size)
     frames = Benchmark(SCRATCH / name / "test", "depth").frames()
     learnt = evaluate(f"{name}/run", SCRATCH / name / "test", "depth")
     row(name, learnt["abs_rel"], score(MeanDepth(frames), frames).scores["abs_rel"])

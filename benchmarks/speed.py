@@ -17,6 +17,7 @@ from peers import DepthAnything, Monodepth2
 
 from fusedepth import load
 from fusedepth.data.images import decode_image, images_in, write_image
+from fusedepth.data.recordings.source import Source
 from fusedepth.geometry.view import resize
 from fusedepth.inference.camera_options import CameraOptions
 from fusedepth.inference.cameras import CameraChoice
@@ -25,6 +26,7 @@ from fusedepth.inference.predict import Predictor
 from fusedepth.inference.writers import Writer
 from fusedepth.memory import reuse_freed_memory
 from fusedepth.presets import PRESETS
+from fusedepth.training.train import train as train_here
 
 options = parser(__doc__)
 options.add_argument("--rehearse", action="store_true", help="run the GPU's measurements briefly on any device")
@@ -122,6 +124,10 @@ def gpu_tables():
         settings = {"size": size, "steps": steps, "compile": HAS_GPU} | ({"batch_size": 1} if args.rehearse else {})
         log = train(data, "run", preset, args.weights, **settings).err
         row(f"train {preset}, {size[0]}x{size[1]}", re.findall(r"[\d.]+ images/s", log)[-1])
+    if HAS_GPU:
+        paper = PRESETS["paper"].changed({"steps": 5})
+        train_here(Source(data=DRIVE), paper, SCRATCH / "run", overwrite=True)
+        row("peak memory, paper at 1024x384, batch 8", f"{torch.cuda.max_memory_reserved() / 1e9:.1f} GB")
     for state in ("cold", "warm"):
         with patch.dict(os.environ, FUSEDEPTH_CACHE=str(SCRATCH / "cache")):
             seconds = train(data, "run", weights=args.weights, steps=min(steps, 800)).seconds

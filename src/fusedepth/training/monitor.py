@@ -33,6 +33,7 @@ class Monitor:
         self.bar.update(self.task, completed=progress * 1000, description=text)
 
     def validated(self, result: Validation, progress: float, example: tuple[Batch, Tensor]) -> None:
+        self.start = time.monotonic(), result.step, progress  # so that rates forget the time spent compiling
         self.validation = f", validation error {result.match_error:.3f}"
         say(
             f"{progress:4.0%}  step {result.step}  loss {result.loss:.3f}  validation error {result.match_error:.3f}  "
