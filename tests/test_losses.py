@@ -6,7 +6,7 @@ import torch
 from fusedepth.config import LossConfig, Phase
 from fusedepth.data.batches import Batch
 from fusedepth.presets import PRESETS
-from fusedepth.training.losses import appearance, edge_error, hint_error, smoothness, ssim, total_loss
+from fusedepth.training.losses import appearance, edge_error, hint_error, hint_residual, smoothness, ssim, total_loss
 from fusedepth.training.schedule import phase_at, rate_factor
 
 PAPER = PRESETS["paper"]
@@ -53,13 +53,13 @@ def test_smoothness_counts_both_directions_and_yields_at_edges():
 
 def test_hints_count_only_where_there_is_one():
     q, hints = torch.full((1, 1, 1, 2), 0.2), torch.tensor([0.1, 0]).view(1, 1, 1, 2)
-    assert hint_error(q, hints, torch.tensor(0.1)).item() == pytest.approx(math.log(0.3 / 0.2))
+    assert hint_error(*hint_residual(q, hints, torch.tensor(0.1))).item() == pytest.approx(math.log(0.3 / 0.2))
 
 
 def test_edges_ignore_scale_and_count_a_missed_step():
     hints, noise = torch.tensor([0.1, 0.1, 0.4]).expand(1, 1, 2, 3), torch.zeros(1)
-    assert edge_error(3 * hints, hints, noise).item() == pytest.approx(0, abs=1e-6)
-    assert edge_error(torch.ones(1, 1, 2, 3), hints, noise).item() == pytest.approx(math.log(4) / 2)
+    assert edge_error(*hint_residual(3 * hints, hints, noise)).item() == pytest.approx(0, abs=1e-6)
+    assert edge_error(*hint_residual(torch.ones(1, 1, 2, 3), hints, noise)).item() == pytest.approx(math.log(4) / 2)
 
 
 def test_the_papers_terms_are_summed_over_views_and_scales():

@@ -41,11 +41,10 @@ class Predictor:
         for problem in problems:
             warn(problem)
         failed = 0
-        for job, error in self._results(jobs):
-            if isinstance(error, UserError):
-                failed += 1
-                problems.append(str(error) if str(job.source) in str(error) else f"{job.source}: {error}")
-                warn(problems[-1])
+        for job, error in self._predict_all(jobs):
+            failed += 1
+            problems.append(str(error) if str(job.source) in str(error) else f"{job.source}: {error}")
+            warn(problems[-1])
         if len(jobs) > failed:
             say(f"Wrote depth for {len(jobs) - failed} file(s) to {out}.")
         return problems
@@ -67,7 +66,9 @@ class Predictor:
                 else "No calibration: writing relative disparity, not metres."
             )
 
-    def _results(self, jobs: list[Job]) -> Iterator[tuple[Job, UserError | None]]:
+    def _predict_all(self, jobs: list[Job]) -> Iterator[tuple[Job, UserError]]:
+        """Does the jobs, and yields those that fail."""
+
         def finish(job: Job, given: Input, depth: np.ndarray) -> str:
             self.image_writer.write(job.base, given, depth)
             return given.route.description

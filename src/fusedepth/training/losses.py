@@ -63,17 +63,21 @@ def smoothness(disparity: Tensor, image: Tensor) -> Tensor:
     return along_x + along_y
 
 
-def hint_error(q: Tensor, hint_q: Tensor, noise_q: Tensor) -> Tensor:
-    """After Watson et al. 2019: (B,) distance in log depth from stereo matching, where it has an answer.
+def hint_residual(q: Tensor, hint_q: Tensor, noise_q: Tensor) -> tuple[Tensor, Tensor]:
+    """The (B, 1, H, W) log ratio of q to stereo matching's, and where matching has an answer.
 
     Adding the matching's (B, 1, 1, 1) noise to both keeps the far distance, where it is all noise, from dominating.
     """
-    return masked_mean(((q + noise_q) / (hint_q + noise_q)).log().abs(), (hint_q > 0).float())
+    return ((q + noise_q) / (hint_q + noise_q)).log(), (hint_q > 0).float()
 
 
-def edge_error(q: Tensor, hint_q: Tensor, noise_q: Tensor) -> Tensor:
+def hint_error(ratio: Tensor, known: Tensor) -> Tensor:
+    """After Watson et al. 2019: (B,) distance in log depth from stereo matching."""
+    return masked_mean(ratio.abs(), known)
+
+
+def edge_error(ratio: Tensor, known: Tensor) -> Tensor:
     """Gradient matching (Li and Snavely 2018): (B,) change in the log ratio between neighbours that have hints."""
-    ratio, known = ((q + noise_q) / (hint_q + noise_q)).log(), (hint_q > 0).float()
     along_x = masked_mean(ratio.diff(dim=3).abs(), known[..., 1:] * known[..., :-1])
     return along_x + masked_mean(ratio.diff(dim=2).abs(), known[:, :, 1:] * known[:, :, :-1])
 
@@ -126,7 +130,8 @@ def total_loss(scales: list[Tensor], batch: Batch, config: LossConfig, phase: Ph
                 total = total + config.smoothness / 2**scale * smooth + config.occlusion * nearness
         if config.hints:
             hint_q = F.interpolate(batch.hint_q.abs(), q.shape[-2:], mode="nearest-exact")
-            total = total + config.hints / 2**scale * hint_error(q[:, :1], hint_q, noise_q)
+            residual = hint_residual(q[:, :1], hint_q, noise_q)
+            total = total + config.hints / 2**scale * hint_error(*residual)
             if config.edges:
-                total = total + config.edges * edge_error(q[:, :1], hint_q, noise_q)
+                total = total + config.edges * edge_error(*residual)
     return total.mean()
