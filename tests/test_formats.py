@@ -7,7 +7,7 @@ from helpers import FIXTURES
 
 import fusedepth
 from fusedepth.data.recordings.source import Source
-from fusedepth.inference.model_file import read_tensors, write_tensors
+from fusedepth.inference.model_file import read_model, read_tensors, write_tensors
 from fusedepth.training.run_folder import CHECKPOINT, RunState
 
 FORMAT_1 = FIXTURES / "format-1"
@@ -20,7 +20,7 @@ def test_a_version_1_model_gives_its_depth():
 
 def test_a_version_1_checkpoint_resumes_with_its_config(cli, scenes, tmp_path):
     tensors, content = read_tensors(CHECKPOINT, FORMAT_1 / "checkpoint.safetensors")
-    weights = fusedepth.load(FORMAT_1, device="cpu", precision="float32").module.network.state_dict()
+    weights = read_model(FORMAT_1 / "model.safetensors")[0].state_dict()
     assert all(torch.equal(tensors[f"network/{name}"], weight) for name, weight in weights.items())
 
     state = RunState.model_validate_json(content)

@@ -1,9 +1,12 @@
+from types import MethodType
+
 import pytest
 import safetensors.torch
 import torch
 import torch.nn.functional as F
 
 from fusedepth.errors import UserError
+from fusedepth.inference.folding import with_norms_folded
 from fusedepth.inference.post_process import blend_mirrored
 from fusedepth.network import pretrained
 from fusedepth.network.coordconv import CoordConv
@@ -101,3 +104,25 @@ def test_options_lie_over_the_file_over_the_preset(tmp_path):
     (tmp_path / "my.toml").write_text("learning_rte = 1")
     with pytest.raises(UserError, match="learning_rte: unknown key"):
         build_config("paper", tmp_path / "my.toml", {})
+
+
+def with_learnt_statistics(encoder):
+    network = DepthNetwork(PRESETS["fast"].changed({"network": {"encoder": encoder}}).network)
+    for _ in range(20):
+        network.encoder(torch.rand(2, 3, 64, 64))
+    return network.encoder.eval()
+
+
+@pytest.mark.parametrize("name", [PRESETS["fast"].network.encoder, "resnet18"])
+def test_folding_leaves_no_norms_and_the_same_features(name):
+    encoder, image = with_learnt_statistics(name), torch.rand(1, 3, 48, 80)
+    folded = with_norms_folded(encoder)
+    assert not any(isinstance(layer, torch.nn.BatchNorm2d) for layer in folded.modules())
+    assert torch.allclose(folded(image)[-1], encoder(image)[-1], atol=1e-3)
+
+
+def test_a_norm_that_does_not_follow_its_neighbour_is_not_folded():
+    encoder = with_learnt_statistics("test_resnet")
+    block = encoder.backbone.layer1[0]
+    block.forward = MethodType(lambda self, features: self.conv1(self.bn1(features)), block)
+    assert with_norms_folded(encoder) is encoder

@@ -31,3 +31,8 @@ def test_the_docs_example_files_are_read(tmp_path):
         assert calibration.rectification.rig.baseline_m == 0.12
     (tmp_path / "all.toml").write_text(manifest)
     assert expand_manifest(Source(data=tmp_path / "all.toml"))[0].mask == (tmp_path / "bonnet.png",)
+
+
+def test_the_version_is_the_changelogs_newest(cli):
+    newest = re.search(r"## (\S+)", (ROOT / "CHANGELOG.md").read_text())[1]
+    assert cli("--version").ok().out.strip() == newest

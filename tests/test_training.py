@@ -61,6 +61,9 @@ def test_training_learns_depth(cli, trained, scenes):
     assert abs_rel(cli, trained, scenes / "test") < 0.6 * score(MeanDepth(frames), frames).scores["abs_rel"]
     assert {"config.toml", "model.safetensors", "checkpoint.safetensors", "report.html"} <= set(os.listdir(trained))
     assert list((trained / "tensorboard").glob("events.*"))
+    assert all(
+        str(scenes).encode() not in (trained / name).read_bytes() for name in ("report.html", "model.safetensors")
+    )
 
 
 def test_metres_do_not_depend_on_the_training_baseline(cli, scenes, tmp_path):
@@ -163,11 +166,30 @@ def test_hints_agree_with_the_truth_and_mark_the_sky(scenes):
     assert np.isnan(truth[hints < 0]).mean() > 0.9
 
 
-def test_a_mask_keeps_pixels_out(scenes, tmp_path):
+def test_a_mask_keeps_pixels_out_of_training_and_gives_no_depth(cli, scenes, tmp_path):
     write_image(tmp_path / "mask.png", np.repeat([255, 0], [72, 24]).astype(np.uint8)[:, None].repeat(320, 1))
     part = dataset_of(scenes / "few", mask=(tmp_path / "mask.png",)).parts[0]
     assert part.valid[:, :24].all() and not part.valid[:, 24:].any()
     assert not part.records["hints"][:, :, 24:].any()
+
+    cli("train", scenes / "few", "--mask", "mask.png", "--out", "run", *tiny_options(tmp_path)).ok()
+    cli("export", "run", "--out", "model.onnx").ok()
+    for name in ("run", "model.onnx"):
+        depth_m = fusedepth.load(name).predict(scenes / "few/left/000000.png")
+        assert np.isfinite(depth_m[:69]).all() and np.isnan(depth_m[72:]).all()
+
+
+@pytest.mark.parametrize(("join", "swap"), [(np.hstack, []), (np.vstack, ["--swap"])])
+def test_frames_that_hold_both_views_are_predicted_as_they_were_trained(cli, scenes, tmp_path, join, swap):
+    pairs = pairs_of(scenes / "few")
+    for number, pair in enumerate(pairs):
+        write_image(tmp_path / f"both/{number}.png", join(pair[::-1] if swap else pair))
+    options = "--focal", 190, "--baseline", 0.54, *swap, *tiny_options(tmp_path, steps=10)
+    cli("train", "both", "--out", "run", *options).ok()
+    assert "left views" in cli("predict", "run", "both/0.png", "--out", "out", "--precision", "float32").ok().err
+    model = fusedepth.load("run", precision="float32")
+    left, right = (relative_gap(np.load("out/0.npy"), model.predict(view)) for view in pairs[0])
+    assert left < 1e-6 < right
 
 
 def test_bad_frames_are_named_and_skipped_up_to_half(cli, scenes, tmp_path):
@@ -290,7 +312,7 @@ def test_a_non_finite_step_changes_nothing(scenes, tmp_path):
     assert learner.step(batch, 0.2).isfinite()
     before = {name: tensor.clone() for name, tensor in learner.state().items() if tensor.is_floating_point()}
     for field in ("network_input", "images"):
-        assert learner.step(replace(batch, **{field: getattr(batch, field) * torch.nan}), 0.2).isnan()
+        assert learner.step(batch._replace(**{field: getattr(batch, field) * torch.nan}), 0.2).isnan()
         assert same(before, {name: learner.state()[name] for name in before})
 
 

@@ -1,6 +1,7 @@
 """The command line. Commands import their work when they run, which keeps `--help` quick."""
 
 import sys
+from typing import Annotated
 
 import typer
 
@@ -24,6 +25,21 @@ for command in (
     export.export,
 ):
     app.command()(command)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(version("fusedepth"))
+        raise typer.Exit
+
+
+@app.callback()
+def _top(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    pass
 
 
 def main(arguments: list[str] | None = None) -> None:

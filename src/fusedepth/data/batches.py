@@ -1,9 +1,10 @@
 """Batches on the device. A step's batch depends only on the seed and the step, so a run resumes exactly."""
 
 from collections.abc import Generator, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import lru_cache
 from itertools import count
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -15,8 +16,7 @@ from fusedepth.data.dataset import Dataset
 from fusedepth.parallel import parallel_map
 
 
-@dataclass(frozen=True)
-class Batch:
+class Batch(NamedTuple):
     network_input: Tensor  # (B, 3, H, W) in 0..1: the left view, with its colours changed
     images: Tensor  # (B, 2, 3, H, W) in 0..1: left and right, as the loss compares them
     valid: Tensor  # (B, 2, 1, H, W): 1 where a view holds real picture
@@ -24,9 +24,6 @@ class Batch:
     extent: Tensor  # (B, 4)
     baseline_m: Tensor  # (B,)
     offset: Tensor  # (B,)
-
-    def sliced(self, part: slice) -> "Batch":
-        return Batch(*(getattr(self, field.name)[part] for field in fields(self)))
 
 
 @dataclass(frozen=True)

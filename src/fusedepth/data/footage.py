@@ -11,9 +11,10 @@ from fusedepth.data import rigs
 from fusedepth.data.agreement import MIN_MATCHES, Agreement
 from fusedepth.data.calibration.formats import Calibration, FrameFacts
 from fusedepth.data.images import decode_image, eight_bit, white_level
+from fusedepth.data.layout import split_frame
 from fusedepth.data.matching import grey, match_features
 from fusedepth.data.recordings import open_recordings
-from fusedepth.data.recordings.recording import Frames, Recording, attempt, split_frame
+from fusedepth.data.recordings.recording import Frames, Recording, attempt
 from fusedepth.data.recordings.source import Source, expand_manifest
 from fusedepth.errors import UserError
 from fusedepth.geometry.camera import Rig, Size

@@ -1,10 +1,13 @@
 """Which camera took an image, and how its frames reach the network."""
 
+from base64 import b64decode, b64encode
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 
+from fusedepth.data.images import decode_image, encode_image
+from fusedepth.data.layout import Layout, split_frame
 from fusedepth.errors import UserError
 from fusedepth.geometry.camera import Camera, Size, same_aspect
 from fusedepth.geometry.view import Lens, View
@@ -19,6 +22,26 @@ class TrainedCamera:
     rectified: Camera
     baseline_m: float
     white_level: int | None
+    layout: Layout | None = None
+    """How each frame held both views, if it did."""
+    swapped: bool = False
+    mask_png: str | None = None
+    """The user's mask at the network's size, as `png_text` gives it."""
+
+    @cached_property
+    def blank(self) -> np.ndarray:
+        """To add to the network's (h, w) q: NaN under the mask, where it has learnt nothing, and 0 elsewhere."""
+        if self.mask_png is None:
+            return np.zeros((1, 1), np.float32)
+        mask = decode_image(b64decode(self.mask_png), "The model's mask")[..., 0]
+        return np.where(mask, 0, np.nan).astype(np.float32)
+
+    def left_view(self, joined: np.ndarray) -> np.ndarray:
+        return np.ascontiguousarray(split_frame(joined, self.layout)[self.swapped])
+
+
+def png_text(mask: np.ndarray) -> str:
+    return b64encode(encode_image(mask.astype(np.uint8) * 255, ".png")).decode()
 
 
 @dataclass(frozen=True)
@@ -33,8 +56,10 @@ class CameraChoice:
 @dataclass(frozen=True)
 class Route:
     view: View
-    white_level: int | None
+    trained: TrainedCamera
     description: str
+    is_joined: bool = False
+    """The frames hold both views, and `view` starts from the left one."""
 
 
 @lru_cache(16)  # views keep their pixel maps
@@ -43,7 +68,15 @@ def route_for(size: Size, choice: CameraChoice, trained: tuple[TrainedCamera, ..
     lens = _stated_lens(size, choice)
     if lens is not None:
         description = f"{frames}: a camera with a focal length of {lens.camera.fx:.1f} px, mounted as in training"
-        return Route(_view_of_other(lens, trained), trained[0].white_level, description)
+        nearest = min(trained, key=lambda camera: _unlikeness(lens, camera))
+        return Route(_view_of_other(lens, nearest), nearest, description)
+    if not choice.rectified and not any(same_aspect(camera.view.lens.camera.size, size) for camera in trained):
+        for layout, half in _halves(size).items():
+            same = [one for one in trained if one.layout == layout and same_aspect(one.view.lens.camera.size, half)]
+            if same:
+                left = route_for(half, choice, tuple(same))
+                description = f"{frames}: {layout}, as in training. Their left views are {left.description}"
+                return replace(left, description=description, is_joined=True)
 
     camera = _by_size(size, choice.rectified, trained)
     source = View(Lens(camera.rectified), camera.view.camera) if choice.rectified else camera.view
@@ -53,7 +86,11 @@ def route_for(size: Size, choice: CameraChoice, trained: tuple[TrainedCamera, ..
     description = (
         f"{frames}: taken as the training camera's ({kind}{resized}, focal length {view.lens.camera.fx:.1f} px)"
     )
-    return Route(view, camera.white_level, description)
+    return Route(view, camera, description)
+
+
+def _halves(size: Size) -> dict[Layout, Size]:
+    return {"side-by-side": (size[0] // 2, size[1]), "top-bottom": (size[0], size[1] // 2)}
 
 
 def _stated_lens(size: Size, choice: CameraChoice) -> Lens | None:
@@ -84,8 +121,7 @@ def _by_size(size: Size, rectified: bool, trained: tuple[TrainedCamera, ...]) ->
     )
     fix = "Give its camera with --focal or --calibration (in Python, focal_px= or camera=)."
     if not matches:
-        halves = (size[0] // 2, size[1]), (size[0], size[1] // 2)
-        if any(source(camera).size in halves for camera in trained):
+        if any(source(camera).size in _halves(size).values() for camera in trained):
             fix += " If it holds both views, crop it to the left one instead."
         sizes = ", ".join(sorted({f"{source(camera).width}x{source(camera).height}" for camera in trained}))
         raise UserError(f"A {size[0]}x{size[1]} image is not shaped like the training camera's ({sizes}). {fix}")
@@ -95,21 +131,19 @@ def _by_size(size: Size, rectified: bool, trained: tuple[TrainedCamera, ...]) ->
     return matches[0]
 
 
-def _view_of_other(lens: Lens, trained: tuple[TrainedCamera, ...]) -> View:
+def _unlikeness(lens: Lens, camera: TrainedCamera) -> float:
+    given, own = lens.camera, camera.view.lens.resized(lens.camera.size)
+    stretch = abs(own.camera.fy * given.fx / (own.camera.fx * given.fy) - 1)
+    kind = (own.is_ideal, own.fisheye) != (lens.is_ideal, lens.fisheye)
+    return abs(own.camera.fx / given.fx - 1) + stretch + kind
+
+
+def _view_of_other(lens: Lens, nearest: TrainedCamera) -> View:
     """Resample into the frame of the training camera that is most like `lens`."""
-    given = lens.camera
-
-    def unlikeness(camera: TrainedCamera) -> float:
-        own = camera.view.lens.resized(given.size)
-        stretch = abs(own.camera.fy * given.fx / (own.camera.fx * given.fy) - 1)
-        kind = (own.is_ideal, own.fisheye) != (lens.is_ideal, lens.fisheye)
-        return abs(own.camera.fx / given.fx - 1) + stretch + kind
-
-    nearest = min(trained, key=unlikeness)
     known = nearest.view
-    if unlikeness(nearest) <= SAME_FOCAL:
+    if _unlikeness(lens, nearest) <= SAME_FOCAL:
         if known.is_resize:
-            return View(lens, given.resized(known.camera.size))
+            return View(lens, lens.camera.resized(known.camera.size))
         return replace(known, lens=lens)
 
     # The network leans on its frame's borders, so a narrower picture is padded to that frame, never cut to fit.

@@ -15,8 +15,8 @@ from torch import Tensor, nn
 from fusedepth.errors import UserError, require_extra
 from fusedepth.files import atomic
 from fusedepth.geometry.camera import Size
-from fusedepth.geometry.view import View, shrink_factor
-from fusedepth.inference.cameras import CameraChoice, route_for
+from fusedepth.geometry.view import shrink_factor
+from fusedepth.inference.cameras import CameraChoice, Route, route_for
 from fusedepth.inference.model_info import MODEL
 from fusedepth.inference.onnx_model import OnnxModel
 from fusedepth.inference.torch_model import TorchModel
@@ -32,8 +32,10 @@ def _grid(pixels: np.ndarray, size: Size) -> Tensor:
 class FrameToDepth(nn.Module):
     """`View.resample`, the network and `View.depth_m_from_q` as one graph."""
 
-    def __init__(self, model: TorchModel, view: View) -> None:
+    def __init__(self, model: TorchModel, route: Route) -> None:
         super().__init__()
+        view = route.view
+        self.blank = torch.from_numpy(route.trained.blank)
         self.module, self.view, self.is_metric = model.module, view, model.info.is_metric
         self.extent = torch.tensor([view.camera.extent()])
         self.is_resize = view.is_resize
@@ -53,7 +55,7 @@ class FrameToDepth(nn.Module):
         pixels = F.avg_pool2d(pixels, factor) if factor > 1 else pixels
         if not self.is_resize:
             pixels = F.grid_sample(pixels, self.inward, padding_mode="border", align_corners=False)
-        q = self.module(pixels.permute(0, 2, 3, 1), self.extent)[:, None]
+        q = self.module(pixels.permute(0, 2, 3, 1), self.extent)[:, None] + self.blank
         if self.is_resize:
             q = F.interpolate(q, image.shape[1:3], mode="bilinear")
         else:
@@ -85,8 +87,10 @@ def write_graph(module: nn.Module, example: Tensor, output: str, path: Path) -> 
 
 def export(model: TorchModel, path: Path, size: Size, choice: CameraChoice) -> float:
     """`model` is float32, on the CPU. Returns the graph's median relative difference from it."""
-    trained = model.info.cameras[0]
-    view = route_for(size, choice, tuple(model.info.cameras)).view
+    route = route_for(size, choice, tuple(model.info.cameras))
+    trained, view = route.trained, route.view
+    if route.is_joined:
+        raise UserError(f"--size {size[0]}x{size[1]} holds both views. Give the size of the left one.")
     config = model.info.config.changed({"post_process": model.post_process})
     camera = replace(trained, view=view, rectified=view.lens.camera if view.lens.is_ideal else trained.rectified)
     info = model.info.model_copy(update={"cameras": [camera], "config": config})
@@ -98,7 +102,7 @@ def export(model: TorchModel, path: Path, size: Size, choice: CameraChoice) -> f
     noise = np.random.default_rng(0).integers(0, 256, (9, 16, 3), np.uint8)
     frame = cv2.resize(noise, size, interpolation=cv2.INTER_CUBIC)
     with atomic(path) as scratch:
-        graph = FrameToDepth(model, view)
+        graph = FrameToDepth(model, route)
         write_graph(
             graph,
             torch.from_numpy(frame)[None],

@@ -2,6 +2,7 @@
 
 import os
 from abc import ABC, abstractmethod
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -72,8 +73,12 @@ class Model(ABC):
         height, width = frame.shape[:2]
         check_size(width, height, "The image")
         route = route_for((width, height), choice, tuple(self.info.cameras))
-        frame = eight_bit(frame, route.white_level)
+        frame = eight_bit(route.trained.left_view(frame) if route.is_joined else frame, route.trained.white_level)
         return Input(frame, route, self.pixels_for(frame, route))
+
+    def lanes(self) -> AbstractContextManager[int]:
+        """Within this, the number of threads that may call `run` at once."""
+        return nullcontext(1)
 
     @abstractmethod
     def pixels_for(self, frame: np.ndarray, route: Route) -> np.ndarray: ...

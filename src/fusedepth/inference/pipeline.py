@@ -1,7 +1,7 @@
 """Many images through a model, with reading and writing on other threads."""
 
 from collections.abc import Callable, Iterable, Iterator
-from itertools import groupby, islice
+from itertools import chain, groupby, islice, zip_longest
 from typing import TypeVar
 
 import numpy as np
@@ -28,13 +28,15 @@ def predict_stream(
         except UserError as error:
             return item, error
 
-    def outputs() -> Iterator[tuple[T, Input | UserError, np.ndarray | None]]:
+    def batches() -> Iterator[list[tuple[T, Input | UserError]]]:
         ready = parallel_map(prepared, items)
-        for shape, group in groupby(ready, key=lambda job: isinstance(job[1], Input) and job[1].pixels.shape):
+        for _, group in groupby(ready, key=lambda job: isinstance(job[1], Input) and job[1].pixels.shape):
             while batch := list(islice(group, model.batch_size)):
-                results = model.run([given for _, given in batch if isinstance(given, Input)]) if shape else []
-                for index, job in enumerate(batch):
-                    yield *job, results[index] if shape else None
+                yield batch
+
+    def outputs(batch: list[tuple[T, Input | UserError]]) -> list[tuple[T, Input | UserError, np.ndarray | None]]:
+        inputs = [given for _, given in batch if isinstance(given, Input)]
+        return [(*job, output) for job, output in zip_longest(batch, model.run(inputs) if inputs else [])]
 
     def finished(job: tuple[T, Input | UserError, np.ndarray | None]) -> tuple[T, R | UserError]:
         item, given, output = job
@@ -46,4 +48,6 @@ def predict_stream(
         except UserError as error:
             return item, error
 
-    return parallel_map(finished, outputs())
+    with model.lanes() as lanes:
+        results = parallel_map(outputs, batches(), lanes) if lanes > 1 else map(outputs, batches())
+        yield from parallel_map(finished, chain.from_iterable(results))

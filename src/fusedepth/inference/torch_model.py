@@ -1,15 +1,23 @@
 """Running a model file in PyTorch."""
 
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from threading import Lock
+
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from fusedepth.hardware import uses_bfloat16
 from fusedepth.inference.cameras import Route
+from fusedepth.inference.folding import with_norms_folded
 from fusedepth.inference.model import Input, Model
 from fusedepth.inference.model_info import ModelInfo
 from fusedepth.inference.post_process import FinestMap
 from fusedepth.network.depth_network import DepthNetwork
+from fusedepth.replay import Replay, can_replay
+
+MAX_LANES = 4  # more would queue for the interpreter
 
 
 class TorchModel(Model):
@@ -19,6 +27,7 @@ class TorchModel(Model):
         super().__init__(info, post_process)
         self.device, self.bfloat16 = device, uses_bfloat16(device, precision)
         self.batch_size = 2 if device.type == "cpu" else 8
+        network.encoder = with_norms_folded(network.encoder)
         self.module = FinestMap(network, post_process).eval().requires_grad_(False)
         self.module.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         if self.bfloat16 and device.type == "cpu":
@@ -29,38 +38,35 @@ class TorchModel(Model):
                 for layer in part.modules():
                     if isinstance(layer, nn.Conv2d | nn.Linear):
                         layer.bfloat16()
-        self._last_shape: tuple[int, ...] = ()
-        self._graph: tuple[torch.cuda.CUDAGraph, Tensor, Tensor, Tensor] | None = None
+        self.replay = Replay(self._forward, device) if can_replay(device) else None
+        self._turn = Lock() if self.replay else nullcontext()  # a graph has one set of buffers
 
     def pixels_for(self, frame: np.ndarray, route: Route) -> np.ndarray:
         # Rounding to 8 bits while resizing moves depth by about 0.1%, which only bfloat16 hides.
         return route.view.resample(frame if self.bfloat16 else frame.astype(np.float32))
 
     def depth_from(self, given: Input, output: np.ndarray) -> np.ndarray:
-        return given.route.view.depth_m_from_q(output)
+        return given.route.view.depth_m_from_q(output + given.route.trained.blank)
+
+    @contextmanager
+    def lanes(self) -> Iterator[int]:
+        """On the CPU, several images at once: threads that share one image stall whenever decoding takes a core."""
+        threads = torch.get_num_threads()
+        count = min(threads, MAX_LANES) if self.device.type == "cpu" else 1
+        torch.set_num_threads(threads // count)
+        try:
+            yield count
+        finally:
+            torch.set_num_threads(threads)
 
     @torch.inference_mode()
     def run(self, inputs: list[Input]) -> list[np.ndarray]:
-        pixels = torch.from_numpy(np.stack([given.pixels for given in inputs])).to(self.device)
-        extent = torch.tensor([given.route.view.camera.extent() for given in inputs]).float().to(self.device)
-        forward = self._replayed if self.device.type == "cuda" else self.forward
-        return list(forward(pixels, extent).contiguous().cpu().numpy())
+        pixels = torch.from_numpy(np.stack([given.pixels for given in inputs]))
+        extent = torch.tensor([given.route.view.camera.extent() for given in inputs]).float()
+        with self._turn:
+            q = (self.replay or self._forward)([pixels.to(self.device), extent.to(self.device)])
+            return list(q.contiguous().cpu().numpy())
 
-    def forward(self, pixels: Tensor, extent: Tensor) -> Tensor:
+    def _forward(self, tensors: Sequence[Tensor]) -> Tensor:
         with torch.autocast(self.device.type, torch.bfloat16, self.bfloat16, cache_enabled=False):
-            return self.module(pixels, extent)
-
-    def _replayed(self, pixels: Tensor, extent: Tensor) -> Tensor:
-        """Launching kernels takes longer than running them, so a repeated shape is captured as a CUDA graph."""
-        if pixels.shape != self._last_shape:
-            self._last_shape, self._graph = pixels.shape, None
-            return self.forward(pixels, extent)  # which is also the warm-up that capturing needs
-        if self._graph is None:
-            graph = torch.cuda.CUDAGraph()
-            with torch.cuda.device(self.device), torch.cuda.graph(graph):
-                self._graph = graph, pixels, extent, self.forward(pixels, extent)
-        graph, held_pixels, held_extent, q = self._graph
-        held_pixels.copy_(pixels)
-        held_extent.copy_(extent)
-        graph.replay()
-        return q
+            return self.module(*tensors)

@@ -1,13 +1,16 @@
 """One optimisation step. On CUDA, nothing here waits for the device."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
-from fusedepth.config import Config
+from fusedepth.config import Config, Phase
 from fusedepth.data.batches import Batch
 from fusedepth.hardware import can_compile, uses_bfloat16
 from fusedepth.network.depth_network import DepthNetwork
+from fusedepth.replay import Replay, can_replay
 from fusedepth.training.losses import total_loss
 from fusedepth.training.schedule import phase_at, rate_factor
 from fusedepth.training.team import Team
@@ -44,9 +47,9 @@ class Learner:
             self.forward = DistributedDataParallel(network, find_unused_parameters=not config.network.refinement)
         if config.compile and can_compile(device):
             torch._dynamo.config.suppress_errors = device.type == "cuda"  # a broken toolchain only costs speed
-            graphs = device.type == "cuda" and team.size == 1
-            self.forward = torch.compile(self.forward, dynamic=False, mode="reduce-overhead" if graphs else None)  # type: ignore[assignment]
+            self.forward = torch.compile(self.forward, dynamic=False)  # type: ignore[assignment]
             self.loss = torch.compile(total_loss, dynamic=False)
+        self.replay = Replay(self._backward, device) if can_replay(device) and team.size == 1 else None
 
     def _groups(self) -> list[dict]:
         config = self.config
@@ -57,21 +60,25 @@ class Learner:
         return [{"params": group, "share": share, "weight_decay": decay} for (share, decay), group in groups.items()]
 
     def autocast(self) -> torch.autocast:
-        return torch.autocast(self.device.type, torch.bfloat16, self.bfloat16)
+        return torch.autocast(self.device.type, torch.bfloat16, self.bfloat16, cache_enabled=False)
 
     def backward(self, batch: Batch, progress: float) -> Tensor:
+        """Leaves the gradients in the weights' `grad`, and returns the loss."""
+        phase = phase_at(self.config, progress)
+        return self.replay(batch, phase) if self.replay else self._backward(batch, phase)
+
+    def _backward(self, tensors: Sequence[Tensor], phase: Phase) -> Tensor:
+        batch = Batch(*tensors)
         self.optimizer.zero_grad()
         with self.autocast():
             scales = self.forward(batch.network_input, batch.extent)
-        loss = self.loss(scales, batch, self.config.loss, phase_at(self.config, progress), self.reference_m)
+        loss = self.loss(scales, batch, self.config.loss, phase, self.reference_m)
         # A loss can be non-finite while its gradients are not. This passes it on to them, and so to every rank.
         (loss * (1 + 0 * loss.detach())).backward()
         return loss.detach()
 
     def step(self, batch: Batch, progress: float) -> Tensor:
         """Returns the loss, or NaN if the step was not finite and so changed nothing."""
-        if self.config.compile:
-            torch.compiler.cudagraph_mark_step_begin()
         before = torch.cat(self.statistics) if self.statistics else None
         loss = self.backward(batch, progress)
         norm = nn.utils.get_total_norm([weight.grad for weight in self.parameters.values() if weight.grad is not None])

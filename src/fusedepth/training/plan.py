@@ -15,7 +15,7 @@ GPU_PIXELS, CPU_PIXELS = 640 * 192, 320 * 96
 GPU_BATCH, CPU_BATCH = 16, 4
 GPU_FROZEN_BLOCKS, CPU_FROZEN_BLOCKS = 6, 9
 TRAINING_BYTES_PER_PIXEL = 2500  # a generous bound for activations and their gradients
-COMPILE_FROM_IMAGES, COMPILE_FROM_MINUTES = 150_000, 8
+COMPILE_FROM_IMAGES, COMPILE_FROM_MINUTES = 600_000, 15  # compiling takes minutes, and a CUDA graph needs none
 PAIRS_PER_CORE_MINUTE = 100  # what a timed run can take in while leaving most of its time for training
 
 
@@ -67,7 +67,7 @@ def fit_to_footage(config: Config, footage: list[Footage], device: torch.device)
 
 def fit_length(config: Config, pairs: int, device: torch.device, processes: int) -> Config:
     """Settle the run's length, as steps or minutes, and whether compiling will repay its time."""
-    assert config.batch_size is not None
+    assert config.batch_size and config.size
     per_step = config.batch_size * processes
     changes: dict[str, Any] = {}
     if config.minutes is not None:
@@ -75,7 +75,7 @@ def fit_length(config: Config, pairs: int, device: torch.device, processes: int)
     else:
         usual = min(max(20 * pairs, 4000), 60_000) if device.type == "cpu" else min(max(150 * pairs, 30_000), 10**6)
         changes["steps"] = config.steps or math.ceil((config.epochs * pairs if config.epochs else usual) / per_step)
-        is_long = changes["steps"] * config.batch_size >= COMPILE_FROM_IMAGES
+        is_long = changes["steps"] * config.batch_size * math.prod(config.size) >= COMPILE_FROM_IMAGES * GPU_PIXELS
     if config.compile is None:
         changes["compile"] = is_long and device.type == "cuda" and can_compile(device)
     return config.changed(changes)

@@ -1,5 +1,8 @@
 """A run's page: the saved model on the validation frames, with stereo matching standing in for truth."""
 
+import os
+from pathlib import Path
+
 from fusedepth.evaluation.check import describe_footage
 from fusedepth.evaluation.metrics import depth_scores
 from fusedepth.evaluation.report import Curve, Report
@@ -35,12 +38,18 @@ def write_run_report(run: Run) -> None:
     if not result.by_frame:
         return
 
+    # A report gets shared, and the folders above the footage are nobody else's business.
+    above = os.path.commonpath([Path(part.footage.recording.name).parent for part in dataset.parts])
+
+    def shortened(text: str) -> str:
+        return text.removeprefix(above).lstrip(os.sep)
+
     kind = "held-out" if run.split.is_held_out else "training"
     lead = (
         f"The weights of step {state.saved_step} of {state.step}, scored on {kind} frames against stereo matching, "
         "which has errors of its own and is not ground truth."
     )
-    rig = ["\n    ".join(describe_footage(part.footage)) for part in dataset.parts[:MAX_RIGS_SHOWN]]
+    rig = [shortened("\n    ".join(describe_footage(part.footage))) for part in dataset.parts[:MAX_RIGS_SHOWN]]
     report = Report(f"Training run {run.folder.path.name}", lead, rig, [result], "Stereo matching", run.info.is_metric)
     steps = [one.step for one in state.history]
     report.curves = [
@@ -50,5 +59,5 @@ def write_run_report(run: Run) -> None:
     ]
     for title, number in report.telling_frames().items():
         image, truth, depth = frames[number]
-        report.add_example(title, number, dataset.label(run.split.validation[number]), image, truth, [depth])
+        report.add_example(title, number, shortened(dataset.label(run.split.validation[number])), image, truth, [depth])
     report.write(run.folder.report)

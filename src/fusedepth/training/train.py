@@ -8,7 +8,7 @@ import torch
 from fusedepth.config import Config
 from fusedepth.console import console, say, say_some
 from fusedepth.data.batches import Loader
-from fusedepth.data.cache import cache_footage
+from fusedepth.data.cache import CachedFootage, cache_footage
 from fusedepth.data.dataset import Dataset, split_dataset
 from fusedepth.data.footage import Footage, inspect_source, raise_faults
 from fusedepth.data.images import write_image
@@ -16,7 +16,7 @@ from fusedepth.data.recordings.source import Source
 from fusedepth.errors import UserError
 from fusedepth.evaluation.check import check_picture, summary_text
 from fusedepth.hardware import describe
-from fusedepth.inference.cameras import TrainedCamera
+from fusedepth.inference.cameras import TrainedCamera, png_text
 from fusedepth.inference.loading import locate_model
 from fusedepth.inference.model_file import read_model
 from fusedepth.inference.model_info import ModelInfo
@@ -153,16 +153,25 @@ def starting_network(config: Config, is_resumed: bool) -> tuple[DepthNetwork, Mo
     return DepthNetwork(config.network, weights), None
 
 
+def trained_camera(part: CachedFootage) -> TrainedCamera:
+    footage, layout = part.footage, part.footage.recording.layout
+    view = footage.rectification.views(part.rig)[0]
+    return TrainedCamera(
+        view,
+        footage.rig.left,
+        footage.rig.baseline_m,
+        footage.white_level,
+        layout,
+        swapped=layout is not None and footage.recording.swapped,
+        mask_png=png_text(part.valid[0] | ~view.valid) if footage.masks else None,
+    )
+
+
 def describe_model(config: Config, dataset: Dataset, earlier_sequences: list[str]) -> ModelInfo:
-    cameras = [
-        TrainedCamera(one.rectification.views(part.rig)[0], one.rig.left, one.rig.baseline_m, one.white_level)
-        for part in dataset.parts
-        for one in [part.footage]
-    ]
     return ModelInfo(
         # A model gets shared, and the paths on this machine are nobody else's business.
         config=config.changed({"init": None, "encoder_weights": None}),
-        cameras=list(dict.fromkeys(cameras)),
+        cameras=list(dict.fromkeys(map(trained_camera, dataset.parts))),
         is_metric=dataset.parts[0].footage.is_metric,
         sequences=sorted({*dataset.sequences, *earlier_sequences}),
     )

@@ -2,11 +2,12 @@
 
 from fusedepth.data.calibration import CalibrationFinder
 from fusedepth.data.images import images_in, is_image
+from fusedepth.data.layout import Layout
 from fusedepth.data.matching import match_features
 from fusedepth.data.recordings import bags, folders, videos
 from fusedepth.data.recordings.pairing import side_of
 from fusedepth.data.recordings.recording import Recording, attempt
-from fusedepth.data.recordings.source import Layout, Source
+from fusedepth.data.recordings.source import Source
 from fusedepth.data.recordings.tracks import ImageTrack, StreamTrack
 from fusedepth.data.video import is_video
 from fusedepth.errors import UserError

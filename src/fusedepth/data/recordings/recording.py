@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fusedepth.data.calibration.formats import Document
-from fusedepth.data.recordings.source import Layout
+from fusedepth.data.layout import Layout, split_frame
 from fusedepth.data.recordings.tracks import Loader, Track
 from fusedepth.errors import UserError
 
@@ -61,14 +61,6 @@ class Recording:
     def _load(self, left: Loader, right: Loader | None) -> Frames:
         frames = (left(), right()) if right else split_frame(left(), self.layout)
         return frames[::-1] if self.swapped else frames
-
-
-def split_frame(frame: np.ndarray, layout: Layout | None) -> Frames:
-    if layout == "top-bottom":
-        half = frame.shape[0] // 2
-        return frame[:half], frame[-half:]
-    half = frame.shape[1] // 2
-    return frame[:, :half], frame[:, -half:]
 
 
 def attempt(load: Callable[[], Frames]) -> Frames | str:

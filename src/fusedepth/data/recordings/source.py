@@ -1,15 +1,15 @@
 """What the user says about a recording, on the command line or in a manifest."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, ValidationError
 
 from fusedepth.config import Positive, Settings
+from fusedepth.data.layout import Layout
 from fusedepth.errors import UserError, describe_invalid
 from fusedepth.files import read_toml
 
-Layout = Literal["side-by-side", "top-bottom"]
 Paths = Annotated[tuple[Path, ...], BeforeValidator(lambda one: (one,) if isinstance(one, str) else one)]
 
 

@@ -1,0 +1,113 @@
+"""The CUDA graph paths, on a GPU if there is one, and otherwise on a stand-in that behaves as a graph does."""
+
+from contextlib import nullcontext
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import torch
+from helpers import TINY
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+
+import fusedepth
+from fusedepth.data.images import images_in
+from fusedepth.data.recordings.source import Source
+from fusedepth.presets import PRESETS
+from fusedepth.replay import Replay
+from fusedepth.training.run_folder import Request, RunFolder
+from fusedepth.training.team import Team
+from fusedepth.training.train import prepare_run
+
+aten = torch.ops.aten
+HOST_OPERATORS = {aten._local_scalar_dense.default, aten.nonzero.default, aten.lift_fresh.default}
+
+
+class Tape(TorchDispatchMode):
+    """Replays operators on the same memory, with no Python between them, and refuses the host's data."""
+
+    def __init__(self):
+        super().__init__()
+        self.calls, self.replays = [], 0
+
+    def __torch_dispatch__(self, operator, types, arguments=(), options=None):
+        if operator in HOST_OPERATORS:
+            raise RuntimeError(f"{operator} is not permitted while capturing")
+        result = operator(*arguments, **options or {})
+        if not operator.is_view:
+            self.calls.append((operator, arguments, options or {}, result))
+        return result
+
+    @torch.no_grad()
+    def replay(self):
+        self.replays += 1
+        # Recording ran the operators, which on a GPU it does not.
+        for operator, arguments, options, result in self.calls if self.replays > 1 else ():
+            for held, new in zip(tree_leaves(result), tree_leaves(operator(*arguments, **options))):
+                if isinstance(held, torch.Tensor):
+                    held.data.copy_(new)
+
+
+@pytest.fixture
+def device(monkeypatch):
+    if torch.cuda.is_available():
+        return torch.device("cuda")
+    stream = SimpleNamespace(wait_stream=lambda _: None)
+    stand_ins = {
+        "Stream": lambda _: stream,
+        "current_stream": lambda _: stream,
+        "stream": nullcontext,
+        "CUDAGraph": Tape,
+        "graph": lambda tape, **_: tape,
+    }
+    for name, stand_in in stand_ins.items():
+        monkeypatch.setattr(torch.cuda, name, stand_in)
+    for module in ("training.learner", "inference.torch_model"):
+        monkeypatch.setattr(f"fusedepth.{module}.can_replay", lambda _: True)
+    return torch.device("cpu")
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        TINY,
+        TINY.changed({"network": {"encoder": "test_vit"}}),
+        PRESETS["paper"].changed({"size": (112, 32), "network": {"fused_widths": [8] * 7, "decoder_widths": [8] * 6}}),
+    ],
+    ids=["convolutional", "vit", "paper"],
+)
+def test_replayed_steps_give_the_plain_gradients(scenes, tmp_path, device, config):
+    request = Request(source=Source(data=scenes / "few"), config=config.changed({"precision": "float32"}))
+    folder = RunFolder(tmp_path)
+    run = prepare_run(request, folder, Team(device), True, 0)
+    folder.unlock()
+    learner, replay = run.learner, run.learner.replay
+
+    def batch(index):
+        return run.loader.to_device(run.loader.gather([index, index + 1]))
+
+    for progress in (0.3, 0.9):  # the phase changes between these
+        learner.replay = replay
+        for index in range(4):
+            learner.step(batch(index), progress)
+        assert replay.recorded
+        gradients = []
+        for learner.replay in (replay, None):
+            learner.backward(batch(4), progress)
+            gradients.append(torch.cat([w.grad.flatten() for w in learner.parameters.values() if w.grad is not None]))
+        assert (gradients[0] - gradients[1]).norm() < 1e-3 * gradients[1].norm()
+
+
+def test_replayed_predictions_are_the_plain_ones(trained, scenes, device):
+    images = images_in(scenes / "test/images")[:6]
+    model = fusedepth.load(trained, device=device.type, precision="float32", post_process=True)
+    replayed = [model.predict(image) for image in images]
+    assert model.replay.recorded
+    model.replay = None
+    assert np.allclose(replayed, [model.predict(image) for image in images], rtol=1e-3)
+
+
+def test_a_function_that_cannot_be_recorded_still_runs(device, capsys):
+    replay = Replay(lambda tensors: tensors[0] * tensors[0].item(), device)
+    assert [replay([torch.full((), float(n), device=device)]).item() for n in range(5)] == [0, 1, 4, 9, 16]
+    assert capsys.readouterr().err.count("without a CUDA graph") == 1
