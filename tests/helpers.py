@@ -63,14 +63,13 @@ def relative_gap(a, b):
 
 def write_video(path, frames, times_s=None, codec="h264"):
     with av.open(str(path), "w") as container:
-        stream = container.add_stream(
-            codec, 10, {"crf": "12", "preset": "veryfast", "g": "25"} if codec == "h264" else {"qmax": "3"}
-        )
+        options = {"h264": {"crf": "12", "preset": "veryfast"}, "hevc": {"x265-params": "log-level=none:open-gop=1"}}
+        stream = container.add_stream(codec, 10, {"g": "25"} | options.get(codec, {"qmax": "3", "bf": "2"}))
         tick = Fraction(1, 10 if times_s is None else 1000)
         stream.codec_context.time_base = tick
         for index, pixels in enumerate(frames):
             if not index:
-                stream.height, stream.width = pixels.shape[:2]
+                stream.codec_context.height, stream.codec_context.width = pixels.shape[:2]
             frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), format="rgb24")
             frame.pts, frame.time_base = index if times_s is None else round(times_s[index] * 1000), tick
             container.mux(stream.encode(frame))

@@ -1,6 +1,7 @@
 import json
 import shutil
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 import av
@@ -123,7 +124,8 @@ def test_joined_frames_are_recognised(tmp_path, pairs, join, layout):
 
 
 @pytest.mark.parametrize(
-    ("name", "codec"), [("a.mp4", "h264"), ("a.mkv", "h264"), ("a.ts", "h264"), ("a.avi", "mpeg4")]
+    ("name", "codec"),
+    [*product(("a.mp4", "a.mkv", "a.ts"), ("h264", "hevc", "mpeg4")), ("a.avi", "mpeg4"), ("a.mpg", "mpeg2video")],
 )
 def test_seeking_finds_the_exact_frames(tmp_path, name, codec):
     frames = (
@@ -131,9 +133,11 @@ def test_seeking_finds_the_exact_frames(tmp_path, name, codec):
         for n in range(700)
     )
     write_video(tmp_path / name, (frame.astype(np.uint8) for frame in frames), codec=codec)
-    wanted = [0, 3, 204, 205, 460, 699]
-    read = [int((load()[8, 8::16, 0] > 127) @ 2 ** np.arange(10)) for load in VideoTrack(tmp_path / name).read(wanted)]
-    assert read == wanted
+    track = VideoTrack(tmp_path / name)
+    assert track.seeking_pays(0, 699) != name.endswith(("avi", "mpg"))
+    keys = track.key_frames[1:-1:3]
+    for wanted in ([0, 3, 204, 205, 460, 699], *((keys + shift).tolist() for shift in (-2, -1, 0, 1))):
+        assert [int((load()[8, 8::16, 0] > 127) @ 2 ** np.arange(10)) for load in track.read(wanted)] == wanted
 
 
 @pytest.mark.parametrize("late", [7, -4, 0])

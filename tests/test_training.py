@@ -349,12 +349,18 @@ def test_fast_paths_give_the_plain_gradients(trained, scenes, tmp_path, fast_pat
     assert torch.cosine_similarity(*gradients, dim=0) > (0.999 if "compile" in fast_path else 0.9)
 
 
-def test_two_processes_equal_one_on_the_joined_batch(cli, scenes, tmp_path):
+@pytest.mark.parametrize(
+    "launcher",
+    ["fusedepth {} --devices 2", "torch.distributed.run --standalone --nproc-per-node 2 -m -- fusedepth {}"],
+    ids=["devices", "torchrun"],
+)
+def test_two_processes_equal_one_on_the_joined_batch(cli, scenes, tmp_path, launcher):
     # No batch normalisation, whose statistics are each process's own on the CPU.
     options = tiny_options(tmp_path, network={"encoder": "test_vit"}, precision="float32", steps=3, max_gradient_norm=0)
     command = ["train", scenes / "few", *options, "--out"]
     environment = os.environ | {"FUSEDEPTH_CACHE": str(tmp_path / "cache"), "OMP_NUM_THREADS": "1"}
-    arguments = [sys.executable, "-m", "fusedepth", *command, "two", "--devices", "2", "--batch-size", "2"]
+    before, after = (words.split() for words in launcher.split("{}"))
+    arguments = [sys.executable, "-m", *before, *command, "two", "--batch-size", "2", *after]
     done = subprocess.run(arguments, env=environment, capture_output=True, text=True, timeout=300)
     assert done.returncode == 0, done.stderr
     assert (

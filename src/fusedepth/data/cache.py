@@ -47,7 +47,6 @@ class CachedFootage:
     """(2, H, W): the pixels that are inside the lens's picture and outside the user's mask."""
     records: np.ndarray
     index: Index
-    key: str
 
 
 def _key(footage: Footage, rig: Rig, indices: list[int], thin: bool) -> str:
@@ -88,7 +87,7 @@ def cache_footage(
             (root / key).touch()  # marks it as recently used
             index = Index.model_validate_json((root / key / "index.json").read_bytes())
             records = np.memmap(root / key / "records", dtype, "r") if index.pairs else np.zeros(0, dtype)
-            cached.append(CachedFootage(one, rig, preparer.valid, records, index, key))
+            cached.append(CachedFootage(one, rig, preparer.valid, records, index))
     return cached
 
 

@@ -26,7 +26,7 @@ def open_video(path: Path) -> Iterator[tuple[InputContainer, av.VideoStream]]:
                 raise UserError(f"{path}: has no video stream.")
             stream = container.streams.video[0]
             check_size(stream.codec_context.width, stream.codec_context.height, path)
-            stream.thread_type = "AUTO"
+            stream.codec_context.thread_type = "AUTO"
             yield container, stream
     except av.FFmpegError as error:
         raise UserError(f"{path}: cannot be read as video: {error.strerror}.") from None

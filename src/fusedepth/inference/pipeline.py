@@ -1,7 +1,7 @@
 """Many images through a model, with reading and writing on other threads."""
 
 from collections.abc import Callable, Iterable, Iterator
-from itertools import chain, groupby, islice, zip_longest
+from itertools import chain, groupby, islice, repeat
 from typing import TypeVar
 
 import numpy as np
@@ -36,7 +36,7 @@ def predict_stream(
 
     def outputs(batch: list[tuple[T, Input | UserError]]) -> list[tuple[T, Input | UserError, np.ndarray | None]]:
         inputs = [given for _, given in batch if isinstance(given, Input)]
-        return [(*job, output) for job, output in zip_longest(batch, model.run(inputs) if inputs else [])]
+        return [(job[0], job[1], output) for job, output in zip(batch, model.run(inputs) if inputs else repeat(None))]
 
     def finished(job: tuple[T, Input | UserError, np.ndarray | None]) -> tuple[T, R | UserError]:
         item, given, output = job

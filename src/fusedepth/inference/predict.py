@@ -89,6 +89,8 @@ class Predictor:
     def _clip_span(self, video: VideoTrack) -> Span:
         """One colour range for the whole clip, from frames spread over it, so that it does not flicker."""
         indices = np.unique(np.linspace(0, 0.9 * (len(video.times_s) - 1), SPAN_SAMPLES).astype(int)).tolist()
+        if len(keys := sorted(set(map(video.key_frame_before, indices)))) >= SPAN_SAMPLES / 2:
+            indices = keys  # these need no other frame decoded
         results = predict_stream(
             self.model,
             video.read(indices),

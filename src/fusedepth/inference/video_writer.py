@@ -31,7 +31,7 @@ def video_writer(path: Path | None, like: av.VideoStream) -> Iterator[Callable[[
             picture = cv2.copyMakeBorder(picture, 0, len(picture) % 2, 0, picture.shape[1] % 2, cv2.BORDER_REPLICATE)
             if first_s is None:
                 first_s = time_s
-                stream.height, stream.width = picture.shape[:2]
+                stream.codec_context.height, stream.codec_context.width = picture.shape[:2]
             frame = av.VideoFrame.from_ndarray(cv2.cvtColor(picture, cv2.COLOR_RGB2YUV_I420), format="yuv420p")
             last_tick = max(last_tick + 1, round((time_s - first_s) / TICK_S))
             frame.pts, frame.time_base = last_tick, TICK_S

@@ -82,7 +82,7 @@ def rgb_from_message(message: Any, label: str) -> np.ndarray:
 
 
 class BagTrack(StreamTrack):
-    SEEK_GAP = 500  # opening a bag reads its whole index
+    SEEK_COST = 500  # in frames: opening a bag reads its whole index
 
     def __init__(self, path: Path, topic: str) -> None:
         self.path, self.topic = path, topic
@@ -94,6 +94,9 @@ class BagTrack(StreamTrack):
         self.times_s = np.array([stamp.sec + stamp.nanosec / 1e9 for _, stamp in stamps])
         if not self.times_s.any():
             self.times_s = self.logged_ns / 1e9
+
+    def seeking_pays(self, at: int, wanted: int) -> bool:
+        return wanted - at > self.SEEK_COST
 
     def label(self, index: int) -> str:
         return f"{self.path}, {self.topic}, frame {index}"

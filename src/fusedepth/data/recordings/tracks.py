@@ -41,8 +41,11 @@ class ImageTrack(Track):
 class StreamTrack(Track):
     """Frames that are read in order, with seeks over long gaps."""
 
-    SEEK_GAP = 150  # about one group of pictures: nearer frames are quicker to decode through
     times_s: np.ndarray
+
+    @abstractmethod
+    def seeking_pays(self, at: int, wanted: int) -> bool:
+        """Whether starting again for frame `wanted` is quicker than reading on from frame `at`."""
 
     @abstractmethod
     def frames_from(self, index: int) -> Generator[tuple[int, Loader]]:
@@ -58,7 +61,7 @@ class StreamTrack(Track):
                         while done < len(indices) and indices[done] <= index:
                             yield loader if indices[done] == index else partial(self._fail, indices[done])
                             done += 1
-                        if done == len(indices) or (done > first and indices[done] - index > self.SEEK_GAP):
+                        if done == len(indices) or (done > first and self.seeking_pays(index, indices[done])):
                             break
             except UserError:
                 pass  # a damaged stretch costs its own frames, and reading starts again behind it
@@ -71,30 +74,38 @@ class StreamTrack(Track):
 
 
 class VideoTrack(StreamTrack):
+    SEEK_COST = 30  # in frames decoded
+    RUN_UP = 150  # transport streams land after the time asked for
+
     def __init__(self, path: Path) -> None:
         self.files = [path]
         with open_video(path) as (container, stream):
-            packets = container.demux(stream)
-            stamps = [packet.pts for packet in packets if packet.size and not packet.is_discard]
-            # AVI stores no presentation times, so its frames can only be counted.
-            self.is_counted = None in stamps or container.format.name == "avi"
+            packets = [(one.pts, one.is_keyframe) for one in container.demux(stream) if one.size and not one.is_discard]
+            stamps = [stamp for stamp, _ in packets]
+            # AVI stores no presentation times and MPEG only some, so their frames can only be counted.
+            self.is_counted = None in stamps or container.format.name in ("avi", "mpeg")
             self.stamps = np.arange(len(stamps)) if self.is_counted else np.sort(np.array(stamps))
             tick = 1 / (stream.average_rate or 30) if self.is_counted else stream.time_base
+            self.run_up = self.RUN_UP if container.format.name == "mpegts" else 0
         if not stamps:
             raise UserError(f"{path}: holds no frames.")
         self.times_s = (self.stamps - self.stamps[0]) * float(tick or 1)
-        if self.is_counted:
-            self.SEEK_GAP = len(stamps)
+        keys = [stamp for stamp, is_key in packets if is_key and not self.is_counted]
+        self.key_frames = np.unique([0, *np.searchsorted(self.stamps, keys)])
+
+    def key_frame_before(self, index: int) -> int:
+        return int(self.key_frames[np.searchsorted(self.key_frames, max(index, 0), "right") - 1])
+
+    def seeking_pays(self, at: int, wanted: int) -> bool:
+        return self.key_frame_before(wanted - self.run_up) - at > self.SEEK_COST
 
     def label(self, index: int) -> str:
         return f"{self.files[0]}, frame {index}"
 
     def frames_from(self, index: int) -> Generator[tuple[int, Loader]]:
         with open_video(self.files[0]) as (container, stream):
-            if index > self.SEEK_GAP:
-                # Transport streams land after the time asked for, so they need a run-up.
-                run_up = self.SEEK_GAP if container.format.name == "mpegts" else 0
-                container.seek(int(self.stamps[index - run_up]), stream=stream)
+            if self.seeking_pays(0, index):
+                container.seek(int(self.stamps[self.key_frame_before(index - self.run_up)]), stream=stream)
             for count, frame in decode_frames(container, stream):
                 at = count if self.is_counted else int(np.searchsorted(self.stamps, frame.pts or 0))
                 yield at, partial(rgb_from_frame, frame)
