@@ -53,7 +53,13 @@ def test_smoothness_counts_both_directions_and_yields_at_edges():
 
 def test_hints_count_only_where_there_is_one():
     q, hints = torch.full((1, 1, 1, 2), 0.2), torch.tensor([0.1, 0]).view(1, 1, 1, 2)
-    assert hint_error(*hint_residual(q, hints, torch.tensor(0.1))).item() == pytest.approx(math.log(0.3 / 0.2))
+    assert hint_error(*hint_residual(q, hints, torch.tensor(0.1)), 1).item() == pytest.approx(math.log(0.3 / 0.2))
+
+
+@pytest.mark.parametrize(("q", "weight"), [(0.05, 1.5), (0.2, 0.5)], ids=["too far", "too near"])
+def test_hints_pull_harder_on_what_is_too_far(q, weight):
+    residual = hint_residual(torch.full((1, 1, 1, 1), q), torch.full((1, 1, 1, 1), 0.1), torch.zeros(1))
+    assert hint_error(*residual, 3).item() == pytest.approx(weight * math.log(2))
 
 
 def test_edges_ignore_scale_and_count_a_missed_step():

@@ -54,6 +54,8 @@ class LossConfig(Settings):
     """DVSO's pull towards the far distance."""
     hints: Weight = 0.5
     """The pull towards stereo matching."""
+    too_far: Positive = 1.6
+    """How many times as hard the hints pull on a depth that is too far as on one that is too near."""
     edges: Weight = 2.0
     """The pull of depth's gradients towards the hints', which sharpens outlines."""
     mask_unseen: bool = True

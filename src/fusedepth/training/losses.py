@@ -71,9 +71,9 @@ def hint_residual(q: Tensor, hint_q: Tensor, noise_q: Tensor) -> tuple[Tensor, T
     return ((q + noise_q) / (hint_q + noise_q)).log(), (hint_q > 0).float()
 
 
-def hint_error(ratio: Tensor, known: Tensor) -> Tensor:
-    """After Watson et al. 2019: (B,) distance in log depth from stereo matching."""
-    return masked_mean(ratio.abs(), known)
+def hint_error(ratio: Tensor, known: Tensor, too_far: float) -> Tensor:
+    """After Watson et al. 2019: (B,) distance in log depth from stereo matching. The two sides' weights average 1."""
+    return masked_mean(F.leaky_relu(ratio, -too_far), known) * 2 / (1 + too_far)
 
 
 def edge_error(ratio: Tensor, known: Tensor) -> Tensor:
@@ -131,7 +131,7 @@ def total_loss(scales: list[Tensor], batch: Batch, config: LossConfig, phase: Ph
         if config.hints:
             hint_q = F.interpolate(batch.hint_q.abs(), q.shape[-2:], mode="nearest-exact")
             residual = hint_residual(q[:, :1], hint_q, noise_q)
-            total = total + config.hints / 2**scale * hint_error(*residual)
+            total = total + config.hints / 2**scale * hint_error(*residual, config.too_far)
             if config.edges:
                 total = total + config.edges * edge_error(*residual)
     return total.mean()
