@@ -15,6 +15,7 @@ options.add_argument(
     "--recipes", nargs="+", choices=GPU_RECIPES, default=list(GPU_RECIPES) if HAS_GPU else ["accurate"]
 )
 options.add_argument("--minutes", type=float, default=4 if HAS_GPU else 10)
+options.add_argument("--compile", action="store_true", help="compile first, as long runs on a GPU do")
 args = options.parse_args()
 
 table("Recipe", "Seed", "Seconds", "Abs Rel", "RMSE", "δ<1.25", "D1-all")
@@ -22,7 +23,7 @@ for name in args.recipes:
     settings = {"weights": args.weights} | GPU_RECIPES[name]
     if HAS_GPU and name != "paper":
         # The GPU budget is for training, so a first short run fills the footage and compiler caches.
-        settings["compile"] = True
+        settings["compile"] = args.compile
         train(args.kitti / "train", name, **settings, steps=5)
     if name != "paper":
         settings["minutes"] = args.minutes

@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -30,6 +31,11 @@ class Finished:
     seconds: float
     peak_mb: float
     """Of the process's own memory. Pages of the cache, which the system drops at will, are not counted."""
+
+    @property
+    def rate(self):
+        """Images a second, over the last stretch of training."""
+        return re.findall(r"([\d.]+) images/s", self.err)[-1]
 
 
 def parser(description):

@@ -2,7 +2,7 @@
 
 import argparse
 import os
-import re
+from pathlib import Path
 
 import av
 import cv2
@@ -16,9 +16,14 @@ options = argparse.ArgumentParser(description=__doc__)
 options.add_argument("parts", nargs="*", default=["pairs", "hour", "predict"])
 parts = options.parse_args().parts
 os.environ["FUSEDEPTH_CACHE"] = str(SCRATCH / "cache")
+STEPS, FREE_GB = 150, 2
 SMALL = {"preset": "fast", "pretrained": False, "size": (208, 64)}
 save_scenes(SCRATCH / "scenes", street, STREET_RIG, range(30), with_truth=False)
 pairs = pairs_of(SCRATCH / "scenes")
+
+
+def available_bytes():
+    return 1024 * int(Path("/proc/meminfo").read_text().split("MemAvailable:")[1].split()[0])
 
 
 def looped(source, path, repeats):
@@ -43,9 +48,14 @@ if "pairs" in parts:
             for index in range(count):
                 (folder / side / f"{index}.png").hardlink_to(SCRATCH / f"scenes/{side}/{index % 30:06d}.png")
         (folder / "rig.toml").hardlink_to(SCRATCH / "scenes/rig.toml")
-        cold, warm = (train(folder, "run", **SMALL, steps=60) for _ in range(2))
-        rate = re.findall(r"([\d.]+) images/s", warm.err)[-1]
-        row(count, round(cold.seconds), round(warm.seconds), rate, round(max(cold.peak_mb, warm.peak_mb)))
+        cold, warm = (train(folder, "run", **SMALL, steps=STEPS) for _ in range(2))
+        row(count, round(cold.seconds), round(warm.seconds), warm.rate, round(max(cold.peak_mb, warm.peak_mb)))
+    cache_gb = max(path.stat().st_size for path in (SCRATCH / "cache").glob("*/records")) / 1e9
+    ballast = np.ones(available_bytes() - int(FREE_GB * 1e9), np.uint8)  # pushes the cache out of memory
+    tight = train(folder, "run", **SMALL, steps=STEPS)
+    del ballast
+    label = f"{count}: a {cache_gb:.1f} GB cache, with {FREE_GB} GB of memory free"
+    row(label, "", round(tight.seconds), tight.rate, round(tight.peak_mb))
 
 if "hour" in parts:
     table("720p side-by-side video", "Seconds, with --cache-gb 0.5", "Peak memory, MB")

@@ -1,12 +1,12 @@
 """The speed tables. The CPU's need `pip install transformers`; the GPU's are printed where there is one."""
 
 import os
-import re
-import shutil
 import sys
+import tempfile
 import time
 from functools import partial
 from importlib.util import find_spec
+from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
@@ -25,11 +25,13 @@ from fusedepth.inference.export import write_graph
 from fusedepth.inference.predict import Predictor
 from fusedepth.inference.writers import Writer
 from fusedepth.memory import reuse_freed_memory
+from fusedepth.parallel import parallel_map
 from fusedepth.presets import PRESETS
 from fusedepth.training.train import train as train_here
 
 options = parser(__doc__)
 options.add_argument("--rehearse", action="store_true", help="run the GPU's measurements briefly on any device")
+options.add_argument("--compile", action="store_true", help="also time compiled training, as long runs get it")
 args = options.parse_args()
 sys.modules["openvino_telemetry"] = None  # OpenVINO would otherwise send usage statistics
 reuse_freed_memory()
@@ -37,16 +39,15 @@ DRIVE = args.kitti / "train/2011_09_26/2011_09_26_drive_0023_sync"
 IMAGES = images_in(args.kitti / "test/training/image_2")
 
 
-def milliseconds(calls, rounds=5, repeats=4):
+def milliseconds(calls, rounds=5, repeats=4, warm_up=1):
     """Medians, with the contestants taking turns so that they share any drift in the machine."""
     times = {name: [] for name in calls}
     for _ in range(rounds):
         for name, call in calls.items():
-            call()
-            for _ in range(repeats):
+            for repeat in range(-warm_up, repeats):
                 started_s = time.perf_counter()
                 call()
-                times[name].append(1000 * (time.perf_counter() - started_s))
+                times[name] += [1000 * (time.perf_counter() - started_s)] * (repeat >= 0)
     return {name: float(np.median(values)) for name, values in times.items()}
 
 
@@ -65,6 +66,15 @@ def in_openvino(path, example):
 def peer_in_openvino(module, example):
     write_graph(module, example, "depth", SCRATCH / "peer.onnx")
     return in_openvino(SCRATCH / "peer.onnx", example.numpy())
+
+
+def network_alone(model, batches):
+    with model.lanes() as lanes:
+        list(parallel_map(model.run, batches, lanes))
+
+
+def predict(model, source):
+    Predictor(model, CameraOptions(), Writer((), True)).run([str(source)], Path(tempfile.mkdtemp(dir=SCRATCH)))
 
 
 def cpu_tables():
@@ -98,14 +108,10 @@ def cpu_tables():
     table("predict on 640x192 frames", "Network alone, images/s", "Folder, share of that", "Video, share of that")
     for preset, model in models.items():
         batch = [model.prepare(frame, CameraChoice())] * model.batch_size
-        alone_ms = milliseconds({"": partial(model.run, batch)})[""] / len(batch)
-        shares = []
-        for source in ("folder", "clip.mp4"):
-            started_s = time.perf_counter()
-            Predictor(model, CameraOptions(), Writer((), True)).run([str(SCRATCH / source)], SCRATCH / "out")
-            shares.append(f"{len(frames) * alone_ms / 1000 / (time.perf_counter() - started_s):.0%}")
-            shutil.rmtree(SCRATCH / "out")
-        row(preset, f"{1000 / alone_ms:.1f}", *shares)
+        calls = {"alone": partial(network_alone, model, [batch] * (len(frames) // len(batch)))}
+        calls |= {source: partial(predict, model, SCRATCH / source) for source in ("folder", "clip.mp4")}
+        alone_ms, *whole_ms = milliseconds(calls, rounds=3, repeats=1, warm_up=0).values()
+        row(preset, f"{1000 * len(frames) / alone_ms:.1f}", *(f"{alone_ms / one:.0%}" for one in whole_ms))
 
     table("Command", "Seconds, best of 3")
     for name, command in {
@@ -121,9 +127,10 @@ def gpu_tables():
     data, steps = (DRIVE, 2) if args.rehearse else (args.kitti / "train", 1500)
     table("Measurement", "Result")
     for preset, size in (("accurate", (640, 192)), ("paper", (1024, 384))):
-        settings = {"size": size, "steps": steps, "compile": HAS_GPU} | ({"batch_size": 1} if args.rehearse else {})
-        log = train(data, "run", preset, args.weights, **settings).err
-        row(f"train {preset}, {size[0]}x{size[1]}", re.findall(r"[\d.]+ images/s", log)[-1])
+        settings = {"size": size, "steps": steps} | ({"batch_size": 1} if args.rehearse else {})
+        for compiled in (False, True) if args.compile else (False,):
+            rate = train(data, "run", preset, args.weights, **settings, compile=compiled).rate
+            row(f"train {preset}, {size[0]}x{size[1]}{', compiled' * compiled}", f"{rate} images/s")
     if HAS_GPU:
         paper = PRESETS["paper"].changed({"steps": 5})
         train_here(Source(data=DRIVE), paper, SCRATCH / "run", overwrite=True)

@@ -161,3 +161,14 @@ def test_resized_kitti_frames_with_a_calibration_that_states_no_size(cli, data, 
 def test_options_that_do_not_apply_are_refused(cli, few):
     cli("check", few / "left", "--right", few / "right", "--list", "some.txt").refused("--list")
     cli("check", few, "--time-offset", 1).refused("--time-offset")
+
+
+@pytest.mark.parametrize(("name", "shades"), [("a.png", [255, 20]), ("a.png", [1, 0]), ("a.jpg", [255, 0])])
+def test_masks_as_people_paint_them(cli, scenes, tmp_path, name, shades):
+    write_image(tmp_path / name, np.repeat(shades, [67, 29]).astype(np.uint8)[:, None].repeat(320, 1))
+    assert "hides 30%" in cli("check", scenes / "few", "--mask", name).ok().out
+    cli("check", scenes / "few", "--mask", scenes / "few/left/000000.png").refused("black where")
+
+
+def test_it_says_how_much_of_a_wide_lens_is_kept(cli, data):
+    assert "rectifying keeps 73%" in cli("check", data / "rigs/euroc").ok().out

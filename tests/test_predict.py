@@ -141,6 +141,20 @@ def test_folders_are_mirrored_and_one_bad_file_spoils_nothing(cli, trained, imag
     assert (tmp_path / "globbed/a.npy").exists()
 
 
+def test_pictures_in_a_format_that_cannot_be_read_are_named(cli, trained, image, tmp_path):
+    write_image(tmp_path / "in/a.png", image)
+    (tmp_path / "in/b.HEIC").write_bytes(b"")
+    for given in ("in", "in/b.HEIC"):
+        cli("predict", trained, given, "--out", "out").refused("b.HEIC", "Convert", "1 input")
+    assert (tmp_path / "out/a.npy").exists()
+
+
+def test_a_focal_length_in_millimetres_is_refused(cli, model, scenes, image):
+    cli("check", scenes / "few", "--focal", 4.2, "--baseline", 0.5).refused("millimetres")
+    with pytest.raises(fusedepth.UserError, match="millimetres"):
+        model.predict(image, focal_px=4.2)
+
+
 def test_the_users_files_are_never_overwritten(cli, trained, image, tmp_path):
     write_image(tmp_path / "a.png", image)
     (tmp_path / "a.npy").write_text("my ground truth")
@@ -172,6 +186,9 @@ def test_video_keeps_its_timing_and_one_colour_range(cli, trained, scenes, image
     assert times == pytest.approx(times_s, abs=1e-3)
     assert max(np.abs(frame[-20:].astype(int) - frames[0][-20:]).mean() for frame in frames) < 3  # the scale bar
     assert len(os.listdir("out/clip.frames")) == 6
+    write_video(tmp_path / "clip.mp4", others)
+    cli("predict", trained, "clip.mp4", "--out", "out", "--format", "npy").ok()
+    assert len(os.listdir("out/clip.frames")) == 4
     (tmp_path / "bad.mp4").write_bytes(b"not a video")
     cli("predict", trained, "bad.mp4", "--out", "out").refused("bad.mp4")
 

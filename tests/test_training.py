@@ -177,6 +177,13 @@ def test_a_mask_keeps_pixels_out_of_training_and_gives_no_depth(cli, scenes, tmp
     for name in ("run", "model.onnx"):
         depth_m = fusedepth.load(name).predict(scenes / "few/left/000000.png")
         assert np.isfinite(depth_m[:69]).all() and np.isnan(depth_m[72:]).all()
+    assert "--mask again" in cli("train", scenes / "few", "--init", "run", "--out", "next", "--steps", 1).ok().err
+
+
+def test_a_disparity_range_from_other_footage_is_pointed_out(cli, scenes, tmp_path):
+    for name, changes in {"fits": {}, "short": {"max_disparity": 0.03}, "far": {"start_disparity": 0.002}}.items():
+        outcome = cli("train", scenes / "few", "--out", name, *tiny_options(tmp_path, **changes)).ok()
+        assert ("start_disparity" in outcome.err) == bool(changes)
 
 
 @pytest.mark.parametrize(("join", "swap"), [(np.hstack, []), (np.vstack, ["--swap"])])
@@ -190,6 +197,22 @@ def test_frames_that_hold_both_views_are_predicted_as_they_were_trained(cli, sce
     model = fusedepth.load("run", precision="float32")
     left, right = (relative_gap(np.load("out/0.npy"), model.predict(view)) for view in pairs[0])
     assert left < 1e-6 < right
+    for camera in (["--focal", 190], ["--calibration", scenes / "few/rig.toml"]):
+        cli("predict", "run", "both/0.png", "--out", "named", "--precision", "float32", *camera).ok()
+        assert relative_gap(np.load("named/0.npy"), np.load("out/0.npy")) < 1e-3
+    assert model.predict(join(pairs[0]), focal_px=300).shape == join(pairs[0]).shape[:2]  # another camera
+
+
+def test_a_plain_frame_is_never_taken_for_two_half_width_views(cli, scenes, tmp_path):
+    pairs = pairs_of(scenes / "few")
+    for number, pair in enumerate(pairs):
+        write_image(
+            tmp_path / f"both/{number}.png", cv2.resize(np.hstack(pair), (320, 96), interpolation=cv2.INTER_AREA)
+        )
+    options = "--calibration", scenes / "few/rig.toml", "--resized", *tiny_options(tmp_path)
+    cli("train", "both", "--out", "run", *options).ok()
+    cli("predict", "run", scenes / "few/left/000000.png", "--out", "out").refused("--focal", "crop")
+    assert fusedepth.load("run").predict(pairs[0][0], focal_px=190).shape == (96, 320)
 
 
 def test_bad_frames_are_named_and_skipped_up_to_half(cli, scenes, tmp_path):
@@ -336,6 +359,9 @@ def test_fine_tuning_starts_from_the_model_and_remembers_its_footage(cli, traine
     image = scenes / "test/images/001000.png"
     assert relative_gap(after.predict(image), before.predict(image)) < 0.03
     assert after.info.sequences == ["few", "train"]
+    cli("train", scenes / "few", "--out", "plain", "--init", trained, "--steps", 1).ok()
+    config = fusedepth.load("plain").info.config
+    assert (config.size, config.network, config.encoder_rate) == (TINY.size, TINY.network, 0.5)
     cli("train", scenes / "few", "--out", "run", "--init", "run", "--overwrite").refused("another --out")
 
 

@@ -113,8 +113,8 @@ class Config(Settings):
     batch_size: Count | None = None
     """Pairs a step on each device."""
     learning_rate: Positive = 1e-3
-    encoder_rate: Weight = 0.03
-    """A pretrained encoder's share of the learning rate."""
+    encoder_rate: Weight | None = None
+    """A pretrained encoder's share of the learning rate. It follows the kind of encoder."""
     frozen_blocks: Annotated[int, Field(ge=0)] | None = None
     """How many of a pretrained ViT's first blocks stay as they are, which saves their backward pass."""
     weight_decay: Weight = 0.01

@@ -17,7 +17,6 @@ PRESETS = {
             refinement_widths=(8,),
         ),
         learning_rate=2e-3,
-        encoder_rate=0.5,
     ),
     "paper": Config(
         network=NetworkConfig(

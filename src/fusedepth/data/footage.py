@@ -171,16 +171,19 @@ def _geometry_fault(agreement: Agreement, is_calibrated: bool) -> str:
 
 
 def _read_masks(paths: tuple[Path, ...], recording: Recording, size: Size) -> list[np.ndarray]:
-    masks = [np.where(grey(eight_bit(decode_image(path), None)) > 0, 255, 0).astype(np.uint8) for path in paths]
-    if len(masks) == 1 and recording.layout and frame_size(masks[0]) != size:
-        halves = split_frame(masks[0], recording.layout)
-        masks = list(halves[::-1] if recording.swapped else halves)
-    for mask, path in zip(masks, paths * 2):
-        if frame_size(mask) != size or not mask.any():
+    pictures = [grey(decode_image(path)) for path in paths]
+    if len(pictures) == 1 and recording.layout and frame_size(pictures[0]) != size:
+        halves = split_frame(pictures[0], recording.layout)
+        pictures = list(halves[::-1] if recording.swapped else halves)
+    masks = []
+    for picture, path in zip(pictures, paths * 2):
+        whiteness = picture / max(picture.max(), 1)  # some masks hold only 0 and 1
+        if frame_size(picture) != size or not picture.any() or np.mean(np.abs(whiteness - 0.5) < 0.25) > 0.05:
             raise UserError(
                 f"{path}: a mask must be {rigs.size_text(size)} like the frames, black where they are to be "
                 "ignored and white elsewhere."
             )
+        masks.append(np.where(whiteness > 0.5, 255, 0).astype(np.uint8))
     return masks * 2 if len(masks) == 1 else masks
 
 

@@ -4,6 +4,8 @@ from typing import Literal
 
 import numpy as np
 
+from fusedepth.geometry.camera import Size
+
 Layout = Literal["side-by-side", "top-bottom"]
 
 
@@ -13,3 +15,7 @@ def split_frame(frame: np.ndarray, layout: Layout | None) -> tuple[np.ndarray, n
         return frame[:half], frame[-half:]
     half = frame.shape[1] // 2
     return frame[:, :half], frame[:, -half:]
+
+
+def view_sizes(joined: Size) -> dict[Layout, Size]:
+    return {"side-by-side": (joined[0] // 2, joined[1]), "top-bottom": (joined[0], joined[1] // 2)}

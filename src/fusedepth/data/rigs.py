@@ -13,11 +13,20 @@ from fusedepth.geometry.camera import Camera, Rig, Size
 from fusedepth.geometry.rectification import Rectification
 
 MAX_BASELINE_M = 10.0
+MIN_RELATIVE_FOCAL = 0.08  # a view of 160 degrees
 MAX_OFF_CENTRE = 0.1  # of a side; further, and a calibration with no size was made at another resolution
 
 
 def size_text(size: Size) -> str:
     return f"{size[0]}x{size[1]}"
+
+
+def check_focal(focal_px: float, size: Size) -> None:
+    if focal_px < MIN_RELATIVE_FOCAL * size[0]:
+        raise UserError(
+            f"A focal length of {focal_px:g} px is too short for frames {size[0]} px wide. Is it in millimetres? "
+            "Multiply it by the frame's width in pixels, and divide by the sensor's in millimetres."
+        )
 
 
 def fitted_to_frames(calibration: Calibration, size: Size, names: str, resized: bool) -> Calibration:
@@ -65,6 +74,7 @@ def stated_calibration(documents: list[Document], source: Source, frames: FrameF
         calibration = fitted_to_frames(read_calibration(documents, frames), frames.size, names, source.resized)
 
     rig = calibration.rectification.rig
+    check_focal(source.focal or calibration.rectification.lenses[0].camera.fx, frames.size)
     if source.baseline is not None:
         rig = replace(rig, baseline_m=float(np.copysign(source.baseline, rig.baseline_m or 1)))
     elif abs(rig.baseline_m) < 1e-4:

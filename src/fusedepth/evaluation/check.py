@@ -1,5 +1,7 @@
 """What `fusedepth check` says and shows about footage."""
 
+from dataclasses import replace
+
 import cv2
 import numpy as np
 
@@ -67,7 +69,14 @@ def describe_footage(footage: Footage) -> list[str]:
     if isinstance(depth := values["trusted_depth_m"], list):
         measures.append("depth trusted from {:.1f} to {:.0f} m".format(*depth))
     measures.append(f"exposure mismatch {footage.exposure_ratio - 1:+.0%}")
-    return [*lines, ", ".join(measures), *recording.notes]
+    lines.append(", ".join(measures))
+    if footage.masks:
+        lines.append(f"the mask hides {np.mean(footage.masks[0] == 0):.0%} of the left frame")
+    if footage.rectification.is_needed:
+        view = footage.rectification.views()[0]
+        z_ratio = replace(view, lens=view.lens.resized((64, 64))).way_back[1]
+        lines.append(f"rectifying keeps {np.isfinite(z_ratio).mean():.0%} of the left frame; the rest gets no depth")
+    return lines + recording.notes
 
 
 def summary_text(footage: list[Footage]) -> str:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from fusedepth.data.calibration import load_documents, names_of, read_calibration, read_single_camera
 from fusedepth.data.calibration.formats import Calibration, FrameFacts
+from fusedepth.data.layout import view_sizes
 from fusedepth.data.rigs import fitted_to_frames, size_text
 from fusedepth.errors import UserError
 from fusedepth.geometry.camera import Rig, Size, same_aspect
@@ -36,8 +37,13 @@ class CameraOptions:
             calibration = read_calibration(self.documents, FrameFacts(size))
         resized = calibration.states_size and same_aspect(calibration.rectification.frame_size, size)
         if calibration.states_size and not resized:
-            made_for = size_text(calibration.rectification.frame_size)
-            raise UserError(f"{names_of(self.documents)}: describes {made_for} frames, not {size_text(size)} ones.")
+            made_for = calibration.rectification.frame_size
+            for half in view_sizes(size).values():
+                if same_aspect(made_for, half):
+                    return self._choice_for(half)  # the model knows whether frames may hold both views
+            raise UserError(
+                f"{names_of(self.documents)}: describes {size_text(made_for)} frames, not {size_text(size)} ones."
+            )
         rectification = fitted_to_frames(calibration, size, names_of(self.documents), resized).rectification
         if self.rectified and not calibration.states_rectified:
             raise UserError(

@@ -7,7 +7,8 @@ from functools import cached_property, lru_cache
 import numpy as np
 
 from fusedepth.data.images import decode_image, encode_image
-from fusedepth.data.layout import Layout, split_frame
+from fusedepth.data.layout import Layout, split_frame, view_sizes
+from fusedepth.data.rigs import check_focal
 from fusedepth.errors import UserError
 from fusedepth.geometry.camera import Camera, Size, same_aspect
 from fusedepth.geometry.view import Lens, View
@@ -65,18 +66,19 @@ class Route:
 @lru_cache(16)  # views keep their pixel maps
 def route_for(size: Size, choice: CameraChoice, trained: tuple[TrainedCamera, ...]) -> Route:
     frames = f"{size[0]}x{size[1]} frames"
+    joined = [camera for camera in trained if _holds_both_views(size, choice, camera)]
+    if joined and not any(same_aspect(camera.view.lens.camera.size, size) for camera in trained):
+        layout = joined[0].layout
+        assert layout is not None
+        left = route_for(view_sizes(size)[layout], choice, tuple(one for one in joined if one.layout == layout))
+        description = f"{frames}: {layout}, as in training. Their left views are {left.description}"
+        return replace(left, description=description, is_joined=True)
+
     lens = _stated_lens(size, choice)
     if lens is not None:
         description = f"{frames}: a camera with a focal length of {lens.camera.fx:.1f} px, mounted as in training"
         nearest = min(trained, key=lambda camera: _unlikeness(lens, camera))
         return Route(_view_of_other(lens, nearest), nearest, description)
-    if not choice.rectified and not any(same_aspect(camera.view.lens.camera.size, size) for camera in trained):
-        for layout, half in _halves(size).items():
-            same = [one for one in trained if one.layout == layout and same_aspect(one.view.lens.camera.size, half)]
-            if same:
-                left = route_for(half, choice, tuple(same))
-                description = f"{frames}: {layout}, as in training. Their left views are {left.description}"
-                return replace(left, description=description, is_joined=True)
 
     camera = _by_size(size, choice.rectified, trained)
     source = View(Lens(camera.rectified), camera.view.camera) if choice.rectified else camera.view
@@ -89,14 +91,23 @@ def route_for(size: Size, choice: CameraChoice, trained: tuple[TrainedCamera, ..
     return Route(view, camera, description)
 
 
-def _halves(size: Size) -> dict[Layout, Size]:
-    return {"side-by-side": (size[0] // 2, size[1]), "top-bottom": (size[0], size[1] // 2)}
+def _holds_both_views(size: Size, choice: CameraChoice, camera: TrainedCamera) -> bool:
+    """Whether frames of `size` are joined as this camera's were, and can be nothing else."""
+    if camera.layout is None or choice.rectified:
+        return False
+    half, own = view_sizes(size)[camera.layout], camera.view.lens.camera
+    if given := choice.camera.camera if isinstance(choice.camera, Lens) else choice.camera:
+        return isinstance(given, Camera) and same_aspect(given.size, half)
+    is_squeezed = not 2 / 3 < own.fx / own.fy < 3 / 2  # joined, its views have the shape of one plain frame
+    is_same_focal = choice.focal_px is None or abs(choice.focal_px / own.resized(half).fx - 1) <= SAME_FOCAL
+    return same_aspect(own.size, half) and is_same_focal and not is_squeezed
 
 
 def _stated_lens(size: Size, choice: CameraChoice) -> Lens | None:
     if choice.focal_px is not None:
         if choice.camera is not None or not 0 < choice.focal_px < np.inf:
             raise UserError("Give either a camera or a focal length, which must be positive.")
+        check_focal(choice.focal_px, size)
         return Lens(Camera.centred(size, choice.focal_px))
     if choice.camera is None:
         return None
@@ -121,7 +132,7 @@ def _by_size(size: Size, rectified: bool, trained: tuple[TrainedCamera, ...]) ->
     )
     fix = "Give its camera with --focal or --calibration (in Python, focal_px= or camera=)."
     if not matches:
-        if any(source(camera).size in _halves(size).values() for camera in trained):
+        if any(source(camera).size in view_sizes(size).values() for camera in trained):
             fix += " If it holds both views, crop it to the left one instead."
         sizes = ", ".join(sorted({f"{source(camera).width}x{source(camera).height}" for camera in trained}))
         raise UserError(f"A {size[0]}x{size[1]} image is not shaped like the training camera's ({sizes}). {fix}")

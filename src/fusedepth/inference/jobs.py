@@ -16,6 +16,7 @@ from fusedepth.data.video import is_video
 from fusedepth.errors import UserError
 from fusedepth.files import absolute, children, write_bytes
 
+UNREADABLE_SUFFIXES = {f".{name}" for name in "h264 h265 heic heif hevc svo svo2".split()}
 LEDGER = ".fusedepth-outputs"  # lists what predict wrote in a folder: safe to replace, and never an input
 
 
@@ -36,6 +37,7 @@ def _ledger(folder: Path) -> set[Path]:
 def find_jobs(inputs: list[str], out: Path) -> tuple[list[Job], list[str]]:
     """The jobs, laid out under `out` as the inputs are, and a message for each input that gave none."""
     ledger = cache(_ledger)
+    problems: list[str] = []
 
     def is_output(path: Path) -> bool:
         return any(path in ledger(folder) or path.parent in ledger(folder) for folder in path.parents)
@@ -44,16 +46,22 @@ def find_jobs(inputs: list[str], out: Path) -> tuple[list[Job], list[str]]:
         for path in paths:
             if is_image(path) or is_video(path):
                 yield from () if is_output(path) else (path,)
+            elif path.suffix.lower() in UNREADABLE_SUFFIXES:
+                problems.append(f"{path}: this kind of file cannot be read. Convert it to JPEG, PNG or MP4.")
             elif path.is_dir() and path.resolve() not in above:  # links can form loops
                 yield from media(children(path), above | {path.resolve()})
 
-    sources, roots, problems = [], [], []
+    sources, roots = [], []
     for name in inputs:
         path = absolute(Path(name))
         matches = (
             [path] if path.exists() else [absolute(Path(one)) for one in natsorted(glob.glob(name, recursive=True))]
         )
-        found = list(media(matches)) or ([path] if path.is_file() and not is_output(path) else [])
+        reported = len(problems)
+        found = list(media(matches))
+        if not found and len(problems) > reported:
+            continue
+        found = found or ([path] if path.is_file() and not is_output(path) else [])
         if not found and not (path.is_file() and len(inputs) > 1):
             problems.append(f"{name}: {'holds no new images or videos' if matches else 'no such file or folder'}.")
         sources += found

@@ -40,7 +40,7 @@ class OnnxModel(Model):
             or (not own.is_resize and view.camera != own.camera)
             or abs(self._focal_ratio(route) - 1) > SAME_FOCAL
         ):
-            raise UserError("An exported model takes only the camera that it was exported for. Export again.")
+            raise UserError("An exported model takes only its own camera. Export again with --focal or --calibration.")
         return resize(frame, own.lens.camera.size)
 
     def _focal_ratio(self, route: Route) -> float:

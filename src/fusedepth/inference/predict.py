@@ -102,6 +102,9 @@ class Predictor:
     def _predict_video(self, job: Job) -> None:
         video = VideoTrack(job.source)
         span = (self.frame_writer.span or self._clip_span(video)) if self.makes_video else None
+        for pattern in self.frame_writer.paths(Path("[0-9]" * 6)).values():
+            for stale in _frames_folder(job).glob(pattern.name):  # an earlier clip of this name may have been longer
+                stale.unlink()
 
         def finish(item: tuple[int, object], given: Input, depth: np.ndarray) -> tuple[str, np.ndarray | None]:
             self.frame_writer.write(_frames_folder(job) / f"{item[0]:06d}", given, depth)
@@ -119,10 +122,8 @@ class Predictor:
                 self._announce(result[0])
                 done += 1
                 if result[1] is not None:
-                    add(
-                        result[1],
-                        video.times_s[min(index, len(video.times_s) - 1)] if video.is_counted else frame.time,
-                    )
+                    counted_s = video.times_s[min(index, len(video.times_s) - 1)]
+                    add(result[1], counted_s if video.is_counted or frame.time is None else frame.time)
         if lost := len(video.times_s) - done:
             raise UserError(f"{job.source}: {lost} frame(s) cannot be decoded. The other {done} were written.")
 

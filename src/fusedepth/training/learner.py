@@ -53,6 +53,7 @@ class Learner:
 
     def _groups(self) -> list[dict]:
         config = self.config
+        assert config.encoder_rate is not None
         groups: dict[tuple[float, float], list[Tensor]] = {}
         for name, weight in self.parameters.items():
             share = config.encoder_rate if config.pretrained and name.startswith("encoder.backbone.") else 1.0

@@ -6,14 +6,19 @@ from typing import Any
 import torch
 
 from fusedepth.config import Config
+from fusedepth.console import warn
 from fusedepth.data.footage import Footage
 from fusedepth.geometry.camera import Rig, Size, same_aspect
 from fusedepth.hardware import can_compile
+from fusedepth.inference.model_info import ModelInfo
+from fusedepth.network.depth_network import DepthNetwork
+from fusedepth.network.encoders import ViTEncoder
 from fusedepth.parallel import CORES
 
 GPU_PIXELS, CPU_PIXELS = 640 * 192, 320 * 96
 GPU_BATCH, CPU_BATCH = 16, 4
 GPU_FROZEN_BLOCKS, CPU_FROZEN_BLOCKS = 6, 9
+VIT_RATE, CONVOLUTION_RATE = 0.03, 0.5
 TRAINING_BYTES_PER_PIXEL = 2500  # a generous bound for activations and their gradients
 COMPILE_FROM_IMAGES, COMPILE_FROM_MINUTES = 600_000, 15  # compiling takes minutes, and a CUDA graph needs none
 PAIRS_PER_CORE_MINUTE = 100  # what a timed run can take in while leaving most of its time for training
@@ -46,6 +51,18 @@ def max_pairs(config: Config) -> int | None:
     return None if config.minutes is None else max(1000, int(config.minutes * CORES * PAIRS_PER_CORE_MINUTE))
 
 
+def fit_to_network(config: Config, network: DepthNetwork, parent: ModelInfo | None, frame: Size) -> Config:
+    """A fine-tuned model keeps its parent's network and size, and so its speed."""
+    changes: dict[str, Any] = {}
+    if config.encoder_rate is None:
+        changes["encoder_rate"] = VIT_RATE if isinstance(network.encoder, ViTEncoder) else CONVOLUTION_RATE
+    if parent:
+        size = parent.cameras[0].view.camera.size
+        changes["size"] = config.size or (size if same_aspect(size, frame) else network_size(frame, math.prod(size)))
+        changes["network"] = parent.config.network.model_dump()
+    return config.changed(changes)
+
+
 def fit_to_footage(config: Config, footage: list[Footage], device: torch.device) -> Config:
     on_cpu = device.type == "cpu"
     size = config.size or network_size(footage[0].rig.left.size, CPU_PIXELS if on_cpu else GPU_PIXELS)
@@ -53,7 +70,13 @@ def fit_to_footage(config: Config, footage: list[Footage], device: torch.device)
     ratios = [footage[0].rig.baseline_m / one.rig.baseline_m for one in footage]
     nearest = max(one.max_parallax * ratio for one, ratio in zip(footage, ratios))
     max_disparity = config.max_disparity or round(1.5 * nearest * config.augment.max_zoom, 4)
-    start = min(config.start_disparity or round(footage[0].parallax(0.6), 5), max_disparity / 2)
+    typical, near = footage[0].parallax(0.6), footage[0].parallax(0.98)
+    start = min(config.start_disparity or round(typical, 5), max_disparity / 2)
+    if max_disparity < near or not typical / 2 <= (config.start_disparity or typical) <= 2 * typical:
+        warn(
+            f"This footage's disparity is typically {typical:.3f} of the width and reaches {near:.3f}, but "
+            f"start_disparity is {start:g} and max_disparity {max_disparity:g}. Change or remove them in --config."
+        )
 
     batch = CPU_BATCH if on_cpu else GPU_BATCH
     if device.type == "cuda":

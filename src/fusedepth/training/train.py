@@ -6,7 +6,7 @@ from pathlib import Path
 import torch
 
 from fusedepth.config import Config
-from fusedepth.console import console, say, say_some
+from fusedepth.console import console, say, say_some, warn
 from fusedepth.data.batches import Loader
 from fusedepth.data.cache import CachedFootage, cache_footage
 from fusedepth.data.dataset import Dataset, split_dataset
@@ -76,8 +76,9 @@ def prepare_run(request: Request, folder: RunFolder, team: Team, overwrite: bool
         )
     torch.manual_seed(config.seed)
     network, parent = starting_network(config, is_resumed=bool(tensors))
-    if parent:
-        config = config.changed({"network": parent.config.network.model_dump()})
+    if parent and parent.cameras[0].mask_png and not footage[0].masks:
+        warn(f"{config.init} was trained with a mask. If the same things are in view, pass --mask again.")
+    config = plan.fit_to_network(config, network, parent, footage[0].rig.left.size)
     config = state.config if state else team.from_leader(lambda: plan.fit_to_footage(config, footage, team.device))
 
     dataset = cached_dataset(footage, config)

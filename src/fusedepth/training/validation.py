@@ -91,7 +91,7 @@ def is_best(history: list[Validation]) -> bool:
 def diagnose(history: list[Validation]) -> str | None:
     """What has gone wrong with the run, and the likely cause, if anything has."""
     last = history[-1]
-    too_fast = "The learning rate is probably too high: lower learning_rate in --config."
+    too_fast = "The learning rate is probably too high: lower learning_rate in --config, and pass --overwrite."
     if last.failed_steps > 0.5 or not np.isfinite(last.score):
         return f"diverged: the loss is not finite. {too_fast}"
     if last.saturated > 0.8:

@@ -101,5 +101,5 @@ def stated_rectification(lenses: list[Lens], rotations: list[Any], rig: Rig) -> 
 
 def only(documents: list[Document], count: int = 1) -> list[Document]:
     if len(documents) != count:
-        raise ValueError(f"this format takes {count} file(s), not {len(documents)}; name them with --calibration")
+        raise ValueError(f"this format takes {count} file(s), not {len(documents)}; choose with --calibration")
     return documents

@@ -91,7 +91,7 @@ class VideoTrack(StreamTrack):
             raise UserError(f"{path}: holds no frames.")
         self.times_s = (self.stamps - self.stamps[0]) * float(tick or 1)
         keys = [stamp for stamp, is_key in packets if is_key and not self.is_counted]
-        self.key_frames = np.unique([0, *np.searchsorted(self.stamps, keys)])
+        self.key_frames = np.unique([0, *np.searchsorted(self.stamps, np.array(keys))])
 
     def key_frame_before(self, index: int) -> int:
         return int(self.key_frames[np.searchsorted(self.key_frames, max(index, 0), "right") - 1])
