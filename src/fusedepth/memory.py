@@ -1,6 +1,8 @@
-"""Keeping freed memory in the process."""
+"""Spending less time on managing memory."""
 
+import atexit
 import ctypes
+import gc
 import platform
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
@@ -12,3 +14,9 @@ def reuse_freed_memory() -> None:
         library = ctypes.CDLL(None)
         library.mallopt(M_TRIM_THRESHOLD, 1 << 30)
         library.mallopt(M_MMAP_THRESHOLD, 32 << 20)
+
+
+def collect_garbage_seldom() -> None:
+    """Searching PyTorch's modules for cycles, as they are imported and at exit, is a third of a short command."""
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)

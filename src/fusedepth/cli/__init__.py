@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from fusedepth.cli import calibrate, check, demo, evaluate, export, predict, train
-from fusedepth.memory import reuse_freed_memory
+from fusedepth.memory import collect_garbage_seldom, reuse_freed_memory
 
 app = typer.Typer(
     help="Teach one camera to see depth in metres, from stereo footage and no labels.",
@@ -44,6 +44,7 @@ def _top(
 
 def main(arguments: list[str] | None = None) -> None:
     reuse_freed_memory()
+    collect_garbage_seldom()
     try:
         app(arguments, prog_name="fusedepth")
     except Exception as error:
