@@ -39,6 +39,13 @@ def test_ssim_has_the_right_gradients():
     assert torch.autograd.gradcheck(ssim, (a.requires_grad_(), b.requires_grad_()))
 
 
+def test_ssim_keeps_its_gradients_when_compiled():
+    a, b = torch.rand(2, 1, 2, 5, 6, generator=torch.Generator().manual_seed(0))
+    forms = ssim, torch.compile(ssim, backend="aot_eager")
+    plain, compiled = (torch.autograd.grad(form(a.requires_grad_(), b).sum(), a)[0] for form in forms)
+    assert torch.allclose(plain, compiled, atol=1e-5)
+
+
 def test_appearance_of_flat_images():
     a, b, mask = torch.full((1, 3, 8, 8), 0.2), torch.full((1, 3, 8, 8), 0.6), torch.ones(1, 1, 8, 8)
     assert appearance(a, a, mask).item() == pytest.approx(0, abs=1e-5)

@@ -14,7 +14,8 @@ HINT_NOISE_PX = 0.5
 
 def _box_means(image: Tensor) -> Tensor:
     rows = (image[..., :-2, :] + image[..., 1:-1, :]).add_(image[..., 2:, :])
-    return (rows[..., :-2] + rows[..., 1:-1]).add_(rows[..., 2:]).mul_(1 / 9)
+    # The last step is not in place, or compiling in PyTorch 2.11 would give `_Box` a gradient of zero.
+    return (rows[..., :-2] + rows[..., 1:-1]).add_(rows[..., 2:]) * (1 / 9)
 
 
 class _Box(torch.autograd.Function):
