@@ -1,12 +1,14 @@
 import re
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
-from helpers import relative_gap
+from helpers import relative_gap, tiny_options
 from PIL import Image
 
 import fusedepth
@@ -49,3 +51,13 @@ def test_commands_take_the_exported_file(cli, exported, trained, scenes):
     cli("predict", exported, "large.png", "--out", "out").ok()
     assert relative_gap(np.load("out/large.npy"), fusedepth.load(trained).predict("large.png")) < 0.02
     cli("predict", exported, "large.png", "--out", "out", "--focal", 900).refused("Export again")
+
+
+def test_the_graph_keeps_hardswish_whole_and_resizes_only_when_it_must(cli, scenes, tmp_path):
+    options = tiny_options(tmp_path, network={"encoder": "mobilenetv3_small_050"})
+    cli("train", scenes / "few", "--out", "run", *options).ok()
+    counts = []
+    for size in ("112x32", "320x96"):
+        cli("export", "run", "--out", f"{size}.onnx", "--size", size).ok()
+        counts.append(Counter(node.op_type for node in onnx.load(f"{size}.onnx").graph.node))
+    assert counts[0]["HardSwish"] > 10 and counts[0]["Resize"] == counts[1]["Resize"] - 2

@@ -12,11 +12,15 @@ from PIL import Image
 from plyfile import PlyData
 
 import fusedepth
+from fusedepth.config import NetworkConfig
 from fusedepth.data.images import decode_image, write_image
 from fusedepth.demo.render import render
 from fusedepth.demo.scenes import street
+from fusedepth.inference.model_file import read_model
 from fusedepth.inference.point_cloud import ply_bytes
+from fusedepth.inference.torch_model import TorchModel
 from fusedepth.inference.writers import png16_bytes
+from fusedepth.network.depth_network import DepthNetwork
 
 
 @pytest.fixture(scope="module")
@@ -38,6 +42,17 @@ def test_paths_pillow_images_and_arrays_agree(model, scenes, image):
 
 def test_bfloat16_agrees_with_float32(trained, model, image):
     assert relative_gap(fusedepth.load(trained, precision="bfloat16").predict(image), model.predict(image)) < 0.01
+
+
+def test_a_vit_in_bfloat16_gives_the_plain_features(trained):
+    info, features = read_model(trained / "model.safetensors")[1], []
+    for precision in ("float32", "bfloat16"):
+        torch.manual_seed(0)
+        network = DepthNetwork(NetworkConfig(encoder="test_vit"))
+        TorchModel(network, info, torch.device("cpu"), precision, post_process=False)
+        with torch.inference_mode(), torch.autocast("cpu", enabled=precision == "bfloat16"):
+            features.append(network.encoder(torch.rand(2, 3, 32, 112))[-1].float())
+    assert 0 < (features[0] - features[1]).norm() < 0.03 * features[0].norm()
 
 
 @pytest.mark.parametrize("size", [(160, 48), (1001, 301)])

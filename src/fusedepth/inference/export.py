@@ -20,6 +20,7 @@ from fusedepth.inference.cameras import CameraChoice, Route, route_for
 from fusedepth.inference.model_info import MODEL
 from fusedepth.inference.onnx_model import OnnxModel
 from fusedepth.inference.torch_model import TorchModel
+from fusedepth.network.layers import bilinear
 
 TOLERANCE = 1e-3
 OPSET = 18
@@ -51,13 +52,13 @@ class FrameToDepth(nn.Module):
         """(1, H, W, 3) uint8 RGB -> (1, H, W) metres."""
         width, height = self.view.shrunk_size
         factor = shrink_factor(self.view.lens.camera.size, (width, height))
-        pixels = F.interpolate(image.float().permute(0, 3, 1, 2), (height * factor, width * factor), mode="bilinear")
+        pixels = bilinear(image.float().permute(0, 3, 1, 2), (height * factor, width * factor))
         pixels = F.avg_pool2d(pixels, factor) if factor > 1 else pixels
         if not self.is_resize:
             pixels = F.grid_sample(pixels, self.inward, padding_mode="border", align_corners=False)
         q = self.module(pixels.permute(0, 2, 3, 1), self.extent)[:, None] + self.blank
         if self.is_resize:
-            q = F.interpolate(q, image.shape[1:3], mode="bilinear")
+            q = bilinear(q, image.shape[1:3])
         else:
             q = F.grid_sample(q, self.outward, padding_mode="border", align_corners=False) / self.z_ratio
         focal = self.view.camera.relative_focal
@@ -119,8 +120,14 @@ def export(model: TorchModel, path: Path, size: Size, choice: CameraChoice) -> f
 
 def _finish(path: Path, metadata: dict[str, str]) -> None:
     import onnx
+    from onnxscript.rewriter import pattern, rewrite
 
-    graph = onnx.load(path, format="protobuf")
+    # Folding splits this operator in two, and OpenVINO cannot fuse the halves into the convolution before them.
+    rejoin = pattern.RewriteRule(
+        lambda op, x: op.Mul(x, op.HardSigmoid(x, alpha=float(np.float32(1 / 6)), beta=0.5)),
+        lambda op, x: op.HardSwish(x),
+    )
+    graph = rewrite(onnx.load(path, format="protobuf"), [rejoin])
     for item in (graph.graph, *graph.graph.node, *graph.graph.value_info):
         del item.metadata_props[:]  # stack traces, with this machine's paths
     standard = [entry for entry in graph.opset_import if not entry.domain]

@@ -1,5 +1,7 @@
 """Depth and error as colours."""
 
+from functools import lru_cache
+
 import cv2
 import numpy as np
 
@@ -52,6 +54,7 @@ def write_label(picture: np.ndarray, text: str, at: tuple[int, int], scale: floa
     cv2.putText(picture, text, (x, y), cv2.FONT_HERSHEY_SIMPLEX, scale, (255, 255, 255), 1, cv2.LINE_AA)
 
 
+@lru_cache(4)  # a video has one for all its frames
 def scale_bar(width: int, span: Span, is_metric: bool) -> np.ndarray:
     depths = np.geomspace(*span, width, dtype=np.float32)
     bar = colour_depth(depths[None], span).repeat(BAR_HEIGHT, axis=0)

@@ -13,7 +13,9 @@ from fusedepth.inference.cameras import Route
 from fusedepth.inference.folding import with_norms_folded
 from fusedepth.inference.model import Input, Model
 from fusedepth.inference.model_info import ModelInfo
+from fusedepth.inference.packing import pack_linear_layers
 from fusedepth.inference.post_process import FinestMap
+from fusedepth.memory import reuse_freed_memory
 from fusedepth.network.depth_network import DepthNetwork
 from fusedepth.replay import Replay, can_replay
 
@@ -30,14 +32,17 @@ class TorchModel(Model):
         network.encoder = with_norms_folded(network.encoder)
         self.module = FinestMap(network, post_process).eval().requires_grad_(False)
         self.module.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        if self.bfloat16 and device.type == "cpu":
-            network.encoder.unfuse_attention()
         if self.bfloat16:
             # Cast once here rather than by autocast on every call. The head keeps its float32.
             for part in (network.encoder, network.fusion, network.decoder):
                 for layer in part.modules():
                     if isinstance(layer, nn.Conv2d | nn.Linear):
                         layer.bfloat16()
+        if device.type == "cpu":
+            reuse_freed_memory()
+            if self.bfloat16 and uses_bfloat16(device, "auto"):
+                network.encoder.unfuse_attention()
+                pack_linear_layers(network.encoder)
         self.replay = Replay(self._forward, device) if can_replay(device) else None
         self._turn = Lock() if self.replay else nullcontext()  # a graph has one set of buffers
 

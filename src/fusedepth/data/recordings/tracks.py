@@ -74,7 +74,7 @@ class StreamTrack(Track):
 
 
 class VideoTrack(StreamTrack):
-    SEEK_COST = 30  # in frames decoded
+    SEEK_COST = 12  # in frames decoded
     RUN_UP = 150  # transport streams land after the time asked for
 
     def __init__(self, path: Path) -> None:
