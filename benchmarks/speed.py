@@ -104,14 +104,19 @@ def cpu_tables():
     frames = [resize(decode_image(image), (640, 192)) for image in IMAGES] * 3
     for index, pixels in enumerate(frames):
         write_image(SCRATCH / f"folder/{index}.jpg", pixels)
-    write_video(SCRATCH / "clip.mp4", frames)
-    table("predict on 640x192 frames", "Network alone, images/s", "Folder, share of that", "Video, share of that")
+    write_video(SCRATCH / "short.mp4", frames)
+    write_video(SCRATCH / "long.mp4", frames * 4)
+    sources = {"folder": len(frames), "short.mp4": len(frames), "long.mp4": 4 * len(frames)}
+    table(
+        "predict on 640x192 frames", "Network alone, images/s", *(f"{name}, {n} frames" for name, n in sources.items())
+    )
     for preset, model in models.items():
         batch = [model.prepare(frame, CameraChoice())] * model.batch_size
         calls = {"alone": partial(network_alone, model, [batch] * (len(frames) // len(batch)))}
-        calls |= {source: partial(predict, model, SCRATCH / source) for source in ("folder", "clip.mp4")}
+        calls |= {source: partial(predict, model, SCRATCH / source) for source in sources}
         alone_ms, *whole_ms = milliseconds(calls, rounds=3, repeats=1, warm_up=0).values()
-        row(preset, f"{1000 * len(frames) / alone_ms:.1f}", *(f"{alone_ms / one:.0%}" for one in whole_ms))
+        rate = 1000 * len(frames) / alone_ms
+        row(preset, f"{rate:.1f}", *(f"{1000 * n / ms / rate:.0%}" for n, ms in zip(sources.values(), whole_ms)))
 
     table("Command", "Seconds, best of 3")
     for name, command in {
