@@ -119,7 +119,8 @@ def test_every_format(cli, trained, model, image, tmp_path):
     ).ok()
     assert "training camera" in outcome.err
     depth_m = np.load("out/a.npy")
-    assert np.array_equal(depth_m, model.predict(image))
+    # The command shares its threads between images, so float32 sums run in another order.
+    np.testing.assert_allclose(depth_m, model.predict(image), rtol=1e-5)
     assert np.asarray(Image.open("out/a.depth.png"))[depth_m < 255] / 256 == pytest.approx(
         depth_m[depth_m < 255], abs=0.002
     )
