@@ -40,7 +40,9 @@ def test_the_docs_lines_run_without_fusedepth(exported, trained, scenes, runtime
 def test_the_file_holds_the_camera_and_no_paths(exported):
     metadata = onnxruntime.InferenceSession(exported).get_modelmeta().custom_metadata_map
     assert [float(metadata[key]) for key in ("width", "height", "fx", "cx")] == [320, 96, 190, 159.5]
-    assert b".py" not in exported.read_bytes().replace(b"pytorch", b"")
+    graph = onnx.load(exported)
+    graph.graph.ClearField("initializer")  # weights can spell anything
+    assert b".py" not in graph.SerializeToString()
     assert [path.name for path in exported.parent.glob("*.onnx*")] == ["model.onnx"]
 
 
