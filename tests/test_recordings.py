@@ -1,8 +1,10 @@
 import json
+import os
 import shutil
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
+from types import SimpleNamespace
 
 import av
 import numpy as np
@@ -134,10 +136,41 @@ def test_seeking_finds_the_exact_frames(tmp_path, name, codec):
     )
     write_video(tmp_path / name, (frame.astype(np.uint8) for frame in frames), codec=codec)
     track = VideoTrack(tmp_path / name)
+    assert not track.damage
     assert track.seeking_pays(0, 699) != name.endswith(("avi", "mpg"))
     keys = track.key_frames[1:-1:3]
     for wanted in ([0, 3, 204, 205, 460, 699], *((keys + shift).tolist() for shift in (-2, -1, 0, 1))):
         assert [int((load()[8, 8::16, 0] > 127) @ 2 ** np.arange(10)) for load in track.read(wanted)] == wanted
+
+
+@pytest.mark.parametrize("name", ["a.mkv", "a.avi"])
+def test_a_video_that_was_cut_short_says_so(cli, trained, scenes, tmp_path, name):
+    pairs = pairs_of(scenes / "few") * 10
+    write_video(tmp_path / name, map(np.hstack, pairs), codec="mpeg4")
+    write_video(tmp_path / f"left-{name}", (left for left, _ in pairs), codec="mpeg4")
+    for path in tmp_path.glob(f"*{name}"):
+        os.truncate(path, path.stat().st_size // 2)
+    assert "cut short" in cli("check", name, "--focal", 190, "--baseline", 0.54).ok().out
+    cli("predict", trained, f"left-{name}", "--out", "out", "--format", "npy").refused(f"left-{name}", "cut short")
+    assert len(list(tmp_path.rglob("*.npy"))) == pytest.approx(30, abs=3)
+
+
+@pytest.mark.parametrize("name", ["a.mkv", "a.mp4"])
+def test_sound_that_outlasts_the_picture_is_no_damage(tmp_path, name):
+    with av.open(tmp_path / name, "w") as container:
+        video, audio = container.add_stream("mpeg4", 10), container.add_stream("aac", 8000, layout="mono")
+        sound = av.AudioFrame.from_ndarray(np.zeros((1, 40_000), np.float32), "fltp", "mono")
+        sound.sample_rate, sound.pts = 8000, 0
+        for stream, frame in ((video, av.VideoFrame(640, 480)), (audio, sound)):
+            container.mux(stream.encode(frame) + stream.encode())
+    assert not VideoTrack(tmp_path / name).damage
+
+
+def test_an_avi_written_to_a_pipe_is_no_damage(tmp_path):
+    with (tmp_path / "a.avi").open("wb") as file, av.open(SimpleNamespace(write=file.write), "w", "avi") as container:
+        video = container.add_stream("mpeg4", 10)
+        container.mux(video.encode(av.VideoFrame(640, 480)) + video.encode())
+    assert not VideoTrack(tmp_path / "a.avi").damage
 
 
 @pytest.mark.parametrize("late", [7, -4, 0])

@@ -12,6 +12,8 @@ from fusedepth.data.images import check_size
 from fusedepth.errors import UserError
 
 VIDEO_SUFFIXES = {f".{name}" for name in "avi m2ts m4v mkv mov mp4 mpeg mpg mts ts webm wmv".split()}
+DURATION_SLACK_S = 1.0  # whole files overstate their length by less
+AVI_UNKNOWN_LENGTH = 2**30  # what FFmpeg writes to a pipe
 
 
 def is_video(path: Path) -> bool:
@@ -30,6 +32,26 @@ def open_video(path: Path) -> Iterator[tuple[InputContainer, av.VideoStream]]:
             yield container, stream
     except av.FFmpegError as error:
         raise UserError(f"{path}: cannot be read as video: {error.strerror}.") from None
+
+
+def list_frames(container: InputContainer, stream: av.VideoStream) -> tuple[list[tuple[int | None, bool]], float]:
+    """Without decoding: each frame's time stamp and whether it is a key frame; and the seconds cut off the file."""
+    frames, end_s = [], 0.0
+    for packet in container.demux():  # every stream, since the sound may outlast the picture
+        if packet.size:
+            stamp = max(packet.pts or 0, packet.dts or 0) + (packet.duration or 0)
+            end_s = max(end_s, stamp * float(packet.time_base or 0))
+            if packet.stream_index == stream.index and not packet.is_discard:
+                frames.append((packet.pts, packet.is_keyframe))
+    lost_s = _stated_length_s(container, stream) - end_s
+    return frames, lost_s if lost_s > DURATION_SLACK_S else 0.0
+
+
+def _stated_length_s(container: InputContainer, stream: av.VideoStream) -> float:
+    """0 where the file does not state it exactly."""
+    if container.format.name == "avi":  # FFmpeg shortens its duration to what is there, but leaves its count of ticks
+        return stream.frames * float(stream.time_base or 0) if stream.frames < AVI_UNKNOWN_LENGTH else 0.0
+    return (container.duration or 0) / av.time_base if container.format.name.startswith(("matroska", "mov")) else 0.0
 
 
 def rgb_from_frame(frame: av.VideoFrame) -> np.ndarray:

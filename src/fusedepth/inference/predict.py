@@ -124,6 +124,8 @@ class Predictor:
                 if result[1] is not None:
                     counted_s = video.times_s[min(index, len(video.times_s) - 1)]
                     add(result[1], counted_s if video.is_counted or frame.time is None else frame.time)
+        if video.damage:
+            raise UserError(f"{video.damage[0]} The {done} frames before that were written.")
         if lost := len(video.times_s) - done:
             raise UserError(f"{job.source}: {lost} frame(s) cannot be decoded. The other {done} were written.")
 

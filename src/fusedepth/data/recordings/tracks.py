@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from fusedepth.data.images import decode_image
-from fusedepth.data.video import decode_frames, open_video, rgb_from_frame
+from fusedepth.data.video import decode_frames, list_frames, open_video, rgb_from_frame
 from fusedepth.errors import UserError
 
 Loader = Callable[[], np.ndarray]
@@ -80,7 +80,7 @@ class VideoTrack(StreamTrack):
     def __init__(self, path: Path) -> None:
         self.files = [path]
         with open_video(path) as (container, stream):
-            packets = [(one.pts, one.is_keyframe) for one in container.demux(stream) if one.size and not one.is_discard]
+            packets, lost_s = list_frames(container, stream)
             stamps = [stamp for stamp, _ in packets]
             # AVI stores no presentation times and MPEG only some, so their frames can only be counted.
             self.is_counted = None in stamps or container.format.name in ("avi", "mpeg")
@@ -89,6 +89,7 @@ class VideoTrack(StreamTrack):
             self.run_up = self.RUN_UP if container.format.name == "mpegts" else 0
         if not stamps:
             raise UserError(f"{path}: holds no frames.")
+        self.damage = [f"{path}: is cut short; its last {lost_s:.1f} s are missing."] if lost_s else []
         self.times_s = (self.stamps - self.stamps[0]) * float(tick or 1)
         keys = [stamp for stamp, is_key in packets if is_key and not self.is_counted]
         self.key_frames = np.unique([0, *np.searchsorted(self.stamps, np.array(keys))])

@@ -17,7 +17,8 @@ BANDS = 16
 
 def one_video(path: Path) -> Recording:
     track = VideoTrack(path)
-    return Recording(str(path), track, None, [Pair(i, i, path.stem) for i in range(len(track.times_s))])
+    pairs = [Pair(i, i, path.stem) for i in range(len(track.times_s))]
+    return Recording(str(path), track, None, pairs, notes=[*track.damage])
 
 
 def two_videos(left_path: Path, right_path: Path, offset_s: float | None) -> Recording:
@@ -32,7 +33,7 @@ def two_videos(left_path: Path, right_path: Path, offset_s: float | None) -> Rec
         raise UserError(f"{left_path} and {right_path} do not overlap at an offset of {offset_s:g} s.")
     pairs = [Pair(*match, left_path.stem) for match in matches]
     note = f"The right video starts {offset_s:+.3f} s after the left ({how})."
-    return Recording(str(left_path), left, right, pairs, notes=[note])
+    return Recording(str(left_path), left, right, pairs, notes=[note, *left.damage, *right.damage])
 
 
 def _changes(track: VideoTrack, period_s: float) -> np.ndarray:
