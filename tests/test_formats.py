@@ -26,5 +26,6 @@ def test_a_version_1_checkpoint_resumes_with_its_config(cli, scenes, tmp_path):
     state = RunState.model_validate_json(content)
     state.request.source = Source(data=scenes / "few")  # a checkpoint remembers where its footage lies
     write_tensors(CHECKPOINT, tmp_path / "run/checkpoint.safetensors", tensors, state)
+    cli("train", scenes / "few", "--out", "run").refused("after an upgrade", "config.toml")
     outcome = cli("train", scenes / "few", "--out", "run", "--config", FORMAT_1 / "config.toml", "--device", "cpu").ok()
     assert "Resuming from step 48" in outcome.err and "(step 60)" in outcome.err

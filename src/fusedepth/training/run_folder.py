@@ -70,7 +70,8 @@ class RunFolder:
             raise UserError(f"{self.path}: holds a finished run. {fix}")
         if request.source != state.request.source or request.config not in (state.request.config, state.config):
             raise UserError(
-                f"{self.path}: holds an unfinished run with other data or options. Repeat its command. {fix}"
+                f"{self.path}: holds an unfinished run with other data or options. To resume it, repeat its command; "
+                f"after an upgrade, add --config {self.config}. {fix}"
             )
         return tensors, state
 
