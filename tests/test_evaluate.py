@@ -1,4 +1,6 @@
 import shutil
+from pathlib import Path
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -10,9 +12,10 @@ import fusedepth
 from fusedepth.data.images import write_image
 from fusedepth.evaluation.depth_maps import read_depth_map
 from fusedepth.evaluation.evaluate import Benchmark
+from fusedepth.evaluation.frames import Frame, Truth
 from fusedepth.evaluation.kitti import depth_from_lidar
 from fusedepth.evaluation.metrics import d1_all, depth_scores
-from fusedepth.evaluation.scoring import score
+from fusedepth.evaluation.scoring import compare, score
 
 NAMES = ["abs_rel", "sq_rel", "rmse", "rmse_log", "delta1", "delta2", "delta3", "d1_all"]
 ROWS, COLUMNS = np.indices((192, 640))
@@ -120,6 +123,17 @@ def test_the_depth_protocol_reads_each_kind_of_map(cli, trained, scenes, tmp_pat
         cli("evaluate", trained, ".", "--protocol", "depth").refused("--png-scale")
     result = cli("evaluate", trained, ".", "--protocol", "depth", "--png-scale", 1000, "--json").json()
     assert result["abs_rel"] == pytest.approx(0.1, abs=1e-3)
+
+
+def test_models_are_compared_on_the_same_pixels():
+    truth = Truth(np.full((1, 4), 10.0))
+    whole, partial = (
+        SimpleNamespace(name="", depth_m=lambda *_, row=row: np.array([row]), notes=lambda _: [])
+        for row in ([11, 11, 11, 30.0], [12, 12, 12, np.nan])
+    )
+    results = compare([whole, partial], [Frame(Path("a.png"), lambda: truth, None, 0)])
+    assert [result.scores["abs_rel"] for result in results] == pytest.approx([0.1, 0.2])
+    assert all("25.0% of the truth" in result.notes[0] for result in results)
 
 
 def test_a_real_pfm(data):

@@ -39,7 +39,7 @@ def evaluate(
     from fusedepth.console import say
     from fusedepth.errors import UserError
     from fusedepth.evaluation.evaluate import Benchmark, evaluation_report
-    from fusedepth.evaluation.scoring import score, table_text
+    from fusedepth.evaluation.scoring import compare, table_text
     from fusedepth.evaluation.subjects import DisparitySubject, ModelSubject, Subject
     from fusedepth.inference.camera_options import CameraOptions
     from fusedepth.inference.loading import load
@@ -59,7 +59,7 @@ def evaluate(
             model.require_metres()
         subjects.append(ModelSubject(name, model, cameras))
 
-    results = [score(subject, frames, median_scaling) for subject in subjects]
+    results = compare(subjects, frames, median_scaling)
     (say if as_json else print)(f"{benchmark.heading(len(results[0].by_frame))}\n{table_text(results)}")
     if as_json:
         rows = [{"model": one.name, "images": len(one.by_frame), **one.scores, "notes": one.notes} for one in results]

@@ -14,7 +14,7 @@ from fusedepth.demo.scenes import STREET_RIG, save_scenes, street
 from fusedepth.errors import UserError
 from fusedepth.evaluation.evaluate import Benchmark
 from fusedepth.evaluation.frames import Frame, Truth
-from fusedepth.evaluation.scoring import score
+from fusedepth.evaluation.scoring import compare
 from fusedepth.evaluation.subjects import ModelSubject
 from fusedepth.files import children, write_bytes
 from fusedepth.inference.camera_options import CameraOptions
@@ -57,7 +57,7 @@ def run_demo(out: Path, device: str | None, started_s: float) -> str:
 
     frames = Benchmark(out / "test", "depth").frames()
     model = ModelSubject("the model", load(out / "run", device=device), CameraOptions())
-    learnt, mean = (score(subject, frames).scores["abs_rel"] for subject in (model, MeanDepth(frames)))
+    learnt, mean = (result.scores["abs_rel"] for result in compare([model, MeanDepth(frames)], frames))
     write_image(out / "demo.png", _picture(model, frames[:4]))
     program = shlex.quote(sys.argv[0]) if Path(sys.argv[0]).stem == "fusedepth" else "fusedepth"
     run, test, images, depth, scenes = (

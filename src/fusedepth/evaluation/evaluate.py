@@ -67,7 +67,7 @@ def evaluation_report(
     report = Report(f"Evaluation on {benchmark.data}", lead, rig, results, "Ground truth")
     for kind, index in report.telling_frames().items():
         frame, truth = frames[index], frames[index].truth()
-        depths = [predicted(subject, frame, truth, median_scaling)[0].clip(max=truth.cap_m) for subject in subjects]
+        depths = [one.clip(max=truth.cap_m) for one in predicted(subjects, frame, truth, median_scaling)[0]]
         # A disparity file can be scored without the images.
         blank = np.zeros((*truth.depth_m.shape, 3), np.uint8)
         image = eight_bit(decode_image(frame.image), None) if frame.image.exists() else blank

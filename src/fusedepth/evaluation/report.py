@@ -59,8 +59,8 @@ class Report:
 
     def telling_frames(self) -> dict[str, int]:
         """The best, the typical and the worst frame, by the first subject's error."""
-        common = [index for index in self.results[0].by_frame if all(index in one.by_frame for one in self.results)]
-        ranked = sorted(common, key=lambda index: self.results[0].by_frame[index]["abs_rel"])
+        scores = self.results[0].by_frame
+        ranked = sorted(scores, key=lambda index: scores[index]["abs_rel"])
         return {"Best": ranked[0], "Typical": ranked[len(ranked) // 2], "Worst": ranked[-1]} if ranked else {}
 
     def add_example(

@@ -1,4 +1,4 @@
-"""Scoring a subject on a protocol's frames."""
+"""Scoring subjects on a protocol's frames."""
 
 from dataclasses import dataclass, field
 
@@ -40,32 +40,41 @@ class Result:
         return mean_scores(list(self.by_frame.values()))
 
 
-def predicted(subject: Subject, frame: Frame, truth: Truth, median_scaling: bool) -> tuple[np.ndarray, np.ndarray]:
-    """The (H, W) depth as the protocol scores it, and the pixels that can be scored."""
-    depth_m = truth.as_scored(subject.depth_m(frame, truth))
-    valid = (truth.depth_m > 0) & ~np.isnan(depth_m)
+def predicted(
+    subjects: list[Subject], frame: Frame, truth: Truth, median_scaling: bool
+) -> tuple[list[np.ndarray], np.ndarray]:
+    """Each subject's (H, W) depth as the protocol scores it, and the pixels where all of them can be scored."""
+    depths_m = [truth.as_scored(subject.depth_m(frame, truth)) for subject in subjects]
+    valid = (truth.depth_m > 0) & ~np.isnan(depths_m).any(axis=0)
     if median_scaling and valid.any():
-        depth_m = depth_m * (np.median(truth.depth_m[valid]) / np.median(depth_m[valid]))
-    return depth_m, valid
+        depths_m = [one * (np.median(truth.depth_m[valid]) / np.median(one[valid])) for one in depths_m]
+    return depths_m, valid
 
 
-def score(subject: Subject, frames: list[Frame], median_scaling: bool = False) -> Result:
-    result = Result(subject.name, subject.notes(frames))
+def compare(subjects: list[Subject], frames: list[Frame], median_scaling: bool = False) -> list[Result]:
+    """All on the same pixels, so that none gains by leaving the hard ones out."""
+    results = [Result(subject.name, subject.notes(frames)) for subject in subjects]
     known = 0
     truths = parallel_map(lambda frame: frame.truth(), frames)
-    for index, truth in enumerate(track(truths, f"Scoring {subject.name}", len(frames))):
-        depth_m, valid = predicted(subject, frames[index], truth, median_scaling)
+    for index, truth in enumerate(track(truths, "Scoring", len(frames))):
+        depths_m, valid = predicted(subjects, frames[index], truth, median_scaling)
         known += int(np.count_nonzero(truth.depth_m))
-        if valid.any():
+        for result, depth_m in zip(results, depths_m) if valid.any() else ():
             result.by_frame[index] = truth.score(depth_m, valid)
             result.by_distance.add(truth.depth_m[valid], depth_m[valid].clip(MIN_DEPTH_M, truth.cap_m))
-    if not result.by_frame:
-        raise UserError(f"{frames[0].image.parent}: no pixel has both a true depth and a prediction.")
-    if unseen := known - result.by_distance.counts.sum():
-        result.notes.append(f"{unseen / known:.1%} of the truth lies outside the model's view, and is not scored.")
-    if median_scaling:
-        result.notes.append("Each prediction is scaled to its truth's median.")
-    return result
+    if not results[0].by_frame:
+        raise UserError(f"{frames[0].image.parent}: no pixel has both a true depth and every model's prediction.")
+    for result in results:
+        if unseen := known - result.by_distance.counts.sum():
+            view = "the model's view" if len(subjects) == 1 else "the view that all the models share"
+            result.notes.append(f"{unseen / known:.1%} of the truth lies outside {view}, and is not scored.")
+        if median_scaling:
+            result.notes.append("Each prediction is scaled to its truth's median.")
+    return results
+
+
+def score(subject: Subject, frames: list[Frame]) -> Result:
+    return compare([subject], frames)[0]
 
 
 def table_text(results: list[Result]) -> str:
