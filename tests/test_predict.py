@@ -16,6 +16,7 @@ from fusedepth.config import NetworkConfig
 from fusedepth.data.images import decode_image, write_image
 from fusedepth.demo.render import render
 from fusedepth.demo.scenes import street
+from fusedepth.inference.cameras import CameraChoice
 from fusedepth.inference.model_file import read_model
 from fusedepth.inference.point_cloud import ply_bytes
 from fusedepth.inference.torch_model import TorchModel
@@ -73,6 +74,17 @@ def test_another_lens_gives_metres_and_nan_outside_the_trained_view(model):
     assert np.isnan(depths[:, :90]).all() and np.isfinite(depths[:, 105:195, 40:360]).all()
     assert np.nanmedian(depths / [truth for _, truth in views]) == pytest.approx(1, abs=0.08)
     assert np.array_equal(model.predict(views[0][0], camera=camera), depths[0], equal_nan=True)
+
+
+def test_a_longer_lens_gives_metres_everywhere(cli, trained, model):
+    camera = fusedepth.Camera.centred((320, 96), 1.5 * RIG.left.fx)
+    assert model.route(camera.size, CameraChoice(camera)).zoom == pytest.approx(1.5**0.5)
+    views = [render(street(np.random.default_rng(seed)), camera) for seed in range(2000, 2008)]
+    depths = np.array([model.predict(image, camera=camera) for image, _ in views])
+    assert np.isfinite(depths).all()
+    assert np.nanmedian(depths / [truth for _, truth in views]) == pytest.approx(1, abs=0.15)
+    cli("export", trained, "--out", "long.onnx", "--size", "320x96", "--focal", camera.fx).ok()
+    assert relative_gap(fusedepth.load("long.onnx").predict(views[0][0], camera=camera), depths[0]) < 1e-3
 
 
 @pytest.mark.parametrize("mode", ["L", "LA", "RGBA", "P"])

@@ -177,6 +177,9 @@ def test_a_mask_keeps_pixels_out_of_training_and_gives_no_depth(cli, scenes, tmp
     for name in ("run", "model.onnx"):
         depth_m = fusedepth.load(name).predict(scenes / "few/left/000000.png")
         assert np.isfinite(depth_m[:69]).all() and np.isnan(depth_m[72:]).all()
+    # Through a longer lens, the mask's edge lies 24 * 1.5 rows below the centre.
+    depth_m = fusedepth.load("run").predict(scenes / "few/left/000000.png", focal_px=1.5 * RIG.left.fx)
+    assert np.isfinite(depth_m[:78]).all() and np.isnan(depth_m[84:]).all()
     assert "--mask again" in cli("train", scenes / "few", "--init", "run", "--out", "next", "--steps", 1).ok().err
 
 

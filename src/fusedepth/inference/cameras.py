@@ -29,14 +29,6 @@ class TrainedCamera:
     mask_png: str | None = None
     """The user's mask at the network's size, as `png_text` gives it."""
 
-    @cached_property
-    def blank(self) -> np.ndarray:
-        """To add to the network's (h, w) q: NaN under the mask, where it has learnt nothing, and 0 elsewhere."""
-        if self.mask_png is None:
-            return np.zeros((1, 1), np.float32)
-        mask = decode_image(b64decode(self.mask_png), "The model's mask")[..., 0]
-        return np.where(mask, 0, np.nan).astype(np.float32)
-
     def left_view(self, joined: np.ndarray) -> np.ndarray:
         return np.ascontiguousarray(split_frame(joined, self.layout)[self.swapped])
 
@@ -61,16 +53,33 @@ class Route:
     description: str
     is_joined: bool = False
     """The frames hold both views, and `view` starts from the left one."""
+    zoom: float = 1.0
+    """How much `view` enlarges the trained camera's picture."""
+
+    @property
+    def extent(self) -> tuple[float, float, float, float]:
+        return self.view.camera.extent(self.zoom)
+
+    @cached_property
+    def blank(self) -> np.ndarray:
+        """To add to the network's (h, w) q: NaN under the mask, where it has learnt nothing, and 0 elsewhere."""
+        if self.trained.mask_png is None:
+            return np.zeros((1, 1), np.float32)
+        mask = decode_image(b64decode(self.trained.mask_png), "The model's mask")[..., 0]
+        if self.zoom > 1:
+            mask = View(Lens(self.trained.view.camera), self.view.camera).resample(mask) == 255
+        return np.where(mask, 0, np.nan).astype(np.float32)
 
 
 @lru_cache(16)  # views keep their pixel maps
-def route_for(size: Size, choice: CameraChoice, trained: tuple[TrainedCamera, ...]) -> Route:
+def route_for(size: Size, choice: CameraChoice, trained: tuple[TrainedCamera, ...], max_zoom: float) -> Route:
     frames = f"{size[0]}x{size[1]} frames"
     joined = [camera for camera in trained if _holds_both_views(size, choice, camera)]
     if joined and not any(same_aspect(camera.view.lens.camera.size, size) for camera in trained):
         layout = joined[0].layout
         assert layout is not None
-        left = route_for(view_sizes(size)[layout], choice, tuple(one for one in joined if one.layout == layout))
+        alike = tuple(one for one in joined if one.layout == layout)
+        left = route_for(view_sizes(size)[layout], choice, alike, max_zoom)
         description = f"{frames}: {layout}, as in training. Their left views are {left.description}"
         return replace(left, description=description, is_joined=True)
 
@@ -78,7 +87,8 @@ def route_for(size: Size, choice: CameraChoice, trained: tuple[TrainedCamera, ..
     if lens is not None:
         description = f"{frames}: a camera with a focal length of {lens.camera.fx:.1f} px, mounted as in training"
         nearest = min(trained, key=lambda camera: _unlikeness(lens, camera))
-        return Route(_view_of_other(lens, nearest), nearest, description)
+        view, zoom = _view_of_other(lens, nearest, max_zoom)
+        return Route(view, nearest, description, zoom=zoom)
 
     camera = _by_size(size, choice.rectified, trained)
     source = View(Lens(camera.rectified), camera.view.camera) if choice.rectified else camera.view
@@ -149,13 +159,19 @@ def _unlikeness(lens: Lens, camera: TrainedCamera) -> float:
     return abs(own.camera.fx / given.fx - 1) + stretch + kind
 
 
-def _view_of_other(lens: Lens, nearest: TrainedCamera) -> View:
-    """Resample into the frame of the training camera that is most like `lens`."""
-    known = nearest.view
+def _view_of_other(lens: Lens, nearest: TrainedCamera, max_zoom: float) -> tuple[View, float]:
+    """Resample into the frame of the training camera that is most like `lens`, enlarged by the returned zoom."""
+    known, camera = nearest.view, nearest.view.camera
     if _unlikeness(lens, nearest) <= SAME_FOCAL:
-        if known.is_resize:
-            return View(lens, lens.camera.resized(known.camera.size))
-        return replace(known, lens=lens)
+        return View(lens, lens.camera.resized(camera.size)) if known.is_resize else replace(known, lens=lens), 1.0
 
-    # The network leans on its frame's borders, so a narrower picture is padded to that frame, never cut to fit.
-    return View(lens, known.camera)
+    # A narrower picture seems too near when padded to that frame, and too far when enlarged to fill it: go halfway.
+    zoom = float(np.clip(_share_filled(lens, camera) ** -0.5, 1, max_zoom))
+    return View(lens, replace(camera, fx=camera.fx * zoom, fy=camera.fy * zoom)), zoom
+
+
+def _share_filled(lens: Lens, camera: Camera) -> float:
+    """How far the lens's picture reaches from `camera`'s principal point towards an edge: 1 if it touches one."""
+    outline = np.indices((3, 3)).reshape(2, -1).T * lens.camera.size / 2 - 0.5
+    reach = lens.rays(outline)[:, :2] * (camera.fx, camera.fy) * 2 / camera.size
+    return float((reach.repeat(2, axis=1) / camera.extent()).max())

@@ -16,7 +16,7 @@ from fusedepth.errors import UserError, require_extra
 from fusedepth.files import atomic
 from fusedepth.geometry.camera import Size
 from fusedepth.geometry.view import shrink_factor
-from fusedepth.inference.cameras import CameraChoice, Route, route_for
+from fusedepth.inference.cameras import CameraChoice, Route
 from fusedepth.inference.model_info import MODEL
 from fusedepth.inference.onnx_model import OnnxModel
 from fusedepth.inference.torch_model import TorchModel
@@ -36,9 +36,9 @@ class FrameToDepth(nn.Module):
     def __init__(self, model: TorchModel, route: Route) -> None:
         super().__init__()
         view = route.view
-        self.blank = torch.from_numpy(route.trained.blank)
+        self.blank = torch.from_numpy(route.blank)
         self.module, self.view, self.is_metric = model.module, view, model.info.is_metric
-        self.extent = torch.tensor([view.camera.extent()])
+        self.extent = torch.tensor([route.extent])
         self.is_resize = view.is_resize
         if not view.is_resize:
             pixels, z_ratio = view.way_back
@@ -88,7 +88,7 @@ def write_graph(module: nn.Module, example: Tensor, output: str, path: Path) -> 
 
 def export(model: TorchModel, path: Path, size: Size, choice: CameraChoice) -> float:
     """`model` is float32, on the CPU. Returns the graph's median relative difference from it."""
-    route = route_for(size, choice, tuple(model.info.cameras))
+    route = model.route(size, choice)
     trained, view = route.trained, route.view
     if route.is_joined:
         raise UserError(f"--size {size[0]}x{size[1]} holds both views. Give the size of the left one.")

@@ -11,7 +11,7 @@ from PIL import Image
 
 from fusedepth.data.images import array_from_pillow, check_size, decode_image, eight_bit, rgb_from_array
 from fusedepth.errors import UserError
-from fusedepth.geometry.camera import Camera
+from fusedepth.geometry.camera import Camera, Size
 from fusedepth.geometry.view import Lens
 from fusedepth.inference.cameras import CameraChoice, Route, route_for
 from fusedepth.inference.model_info import ModelInfo
@@ -65,6 +65,11 @@ class Model(ABC):
         given = self.prepare(image, choice)
         return self.depth_from(given, self.run([given])[0])
 
+    def route(self, size: Size, choice: CameraChoice) -> Route:
+        config = self.info.config
+        max_zoom = config.augment.max_zoom if any(phase.zoom for phase in config.phases) else 1.0
+        return route_for(size, choice, tuple(self.info.cameras), max_zoom)
+
     def prepare(self, image: ImageLike, choice: CameraChoice) -> Input:
         if isinstance(image, np.ndarray):
             frame = rgb_from_array(image)
@@ -72,7 +77,7 @@ class Model(ABC):
             frame = array_from_pillow(image) if isinstance(image, Image.Image) else decode_image(Path(image))
         height, width = frame.shape[:2]
         check_size(width, height, "The image")
-        route = route_for((width, height), choice, tuple(self.info.cameras))
+        route = self.route((width, height), choice)
         frame = eight_bit(route.trained.left_view(frame) if route.is_joined else frame, route.trained.white_level)
         return Input(frame, route, self.pixels_for(frame, route))
 

@@ -51,7 +51,7 @@ class TorchModel(Model):
         return route.view.resample(frame if self.bfloat16 else frame.astype(np.float32))
 
     def depth_from(self, given: Input, output: np.ndarray) -> np.ndarray:
-        return given.route.view.depth_m_from_q(output + given.route.trained.blank)
+        return given.route.view.depth_m_from_q(output + given.route.blank)
 
     @contextmanager
     def lanes(self) -> Iterator[int]:
@@ -67,7 +67,7 @@ class TorchModel(Model):
     @torch.inference_mode()
     def run(self, inputs: list[Input]) -> list[np.ndarray]:
         pixels = torch.from_numpy(np.stack([given.pixels for given in inputs]))
-        extent = torch.tensor([given.route.view.camera.extent() for given in inputs]).float()
+        extent = torch.tensor([given.route.extent for given in inputs]).float()
         with self._turn:
             q = (self.replay or self._forward)([pixels.to(self.device), extent.to(self.device)])
             return list(q.contiguous().cpu().numpy())
