@@ -8,7 +8,7 @@ from common import SCRATCH, parser, row, table
 from fusedepth import load
 from fusedepth.data.recordings.source import Source
 from fusedepth.evaluation.evaluate import Benchmark
-from fusedepth.evaluation.scoring import score
+from fusedepth.evaluation.scoring import compare
 from fusedepth.evaluation.subjects import ModelSubject
 from fusedepth.inference.camera_options import CameraOptions
 from fusedepth.inference.model_file import write_tensors
@@ -38,7 +38,7 @@ frames, truths = Benchmark(args.kitti / "test", "kitti2015").frames(), []
 table("Step", "Validation score", "Abs Rel on the test scenes")
 for one in state.history:
     subject = ModelSubject("", load(SCRATCH / f"{one.step}.safetensors"), CameraOptions())
-    truths.append(score(subject, frames).scores["abs_rel"])
+    truths.append(compare([subject], frames)[0].scores["abs_rel"])
     row(one.step, one.score, truths[-1])
 ranks = np.argsort(np.argsort([[one.score for one in state.history], truths]))
 print(f"\nSpearman's correlation: {np.corrcoef(ranks)[0, 1]:.2f}. The run kept step {state.saved_step}.")

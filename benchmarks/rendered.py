@@ -13,7 +13,7 @@ from fusedepth.demo.render import render
 from fusedepth.demo.run import MeanDepth
 from fusedepth.demo.scenes import ROOM_RIG, STREET_RIG, room, save_scenes, street, turned
 from fusedepth.evaluation.evaluate import Benchmark
-from fusedepth.evaluation.scoring import score
+from fusedepth.evaluation.scoring import compare
 
 options = argparse.ArgumentParser(description=__doc__)
 options.add_argument("--steps", type=int, default=800)
@@ -41,7 +41,7 @@ for name, size in (("streets", (208, 64)), ("raw", (208, 64)), ("rooms", (128, 9
     train(SCRATCH / name / "train", f"{name}/run", args.preset, steps=args.steps, size=size)
     frames = Benchmark(SCRATCH / name / "test", "depth").frames()
     learnt = evaluate(f"{name}/run", SCRATCH / name / "test", "depth")
-    row(name, learnt["abs_rel"], score(MeanDepth(frames), frames).scores["abs_rel"])
+    row(name, learnt["abs_rel"], compare([MeanDepth(frames)], frames)[0].scores["abs_rel"])
 
 model, own = load(SCRATCH / "streets/run"), STREET_RIG.left
 table("Camera", "Abs Rel", "Median of depth / truth", "Share seen")

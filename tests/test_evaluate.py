@@ -15,7 +15,7 @@ from fusedepth.evaluation.evaluate import Benchmark
 from fusedepth.evaluation.frames import Frame, Truth
 from fusedepth.evaluation.kitti import depth_from_lidar
 from fusedepth.evaluation.metrics import d1_all, depth_scores
-from fusedepth.evaluation.scoring import compare, score
+from fusedepth.evaluation.scoring import compare
 
 NAMES = ["abs_rel", "sq_rel", "rmse", "rmse_log", "delta1", "delta2", "delta3", "d1_all"]
 ROWS, COLUMNS = np.indices((192, 640))
@@ -72,7 +72,8 @@ def test_a_perfect_model_scores_zero(data):
             return []
 
     # Uncapped, because the protocol caps the prediction but not the truth.
-    scores = score(Perfect(), Benchmark(data / "kitti-630/test", "kitti2015", max_depth_m=1e6).frames()).scores
+    frames = Benchmark(data / "kitti-630/test", "kitti2015", max_depth_m=1e6).frames()
+    scores = compare([Perfect()], frames)[0].scores
     assert (scores["abs_rel"], scores["d1_all"], scores["delta1"]) == pytest.approx((0, 0, 1), abs=1e-6)
 
 

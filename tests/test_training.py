@@ -25,7 +25,7 @@ from fusedepth.demo.render import render
 from fusedepth.demo.run import MeanDepth
 from fusedepth.demo.scenes import ROOM_RIG, room, save_scenes, street
 from fusedepth.evaluation.evaluate import Benchmark
-from fusedepth.evaluation.scoring import score
+from fusedepth.evaluation.scoring import compare
 from fusedepth.inference.model_file import read_tensors
 from fusedepth.network.depth_network import DepthNetwork
 from fusedepth.presets import PRESETS
@@ -58,7 +58,7 @@ def dataset_of(folder, **options):
 
 def test_training_learns_depth(cli, trained, scenes):
     frames = Benchmark(scenes / "test", "depth").frames()
-    assert abs_rel(cli, trained, scenes / "test") < 0.6 * score(MeanDepth(frames), frames).scores["abs_rel"]
+    assert abs_rel(cli, trained, scenes / "test") < 0.6 * compare([MeanDepth(frames)], frames)[0].scores["abs_rel"]
     assert {"config.toml", "model.safetensors", "checkpoint.safetensors", "report.html"} <= set(os.listdir(trained))
     assert list((trained / "tensorboard").glob("events.*"))
     assert all(

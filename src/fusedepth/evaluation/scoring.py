@@ -59,22 +59,22 @@ def compare(subjects: list[Subject], frames: list[Frame], median_scaling: bool =
     for index, truth in enumerate(track(truths, "Scoring", len(frames))):
         depths_m, valid = predicted(subjects, frames[index], truth, median_scaling)
         known += int(np.count_nonzero(truth.depth_m))
-        for result, depth_m in zip(results, depths_m) if valid.any() else ():
+        if not valid.any():
+            continue
+        for result, depth_m in zip(results, depths_m):
             result.by_frame[index] = truth.score(depth_m, valid)
             result.by_distance.add(truth.depth_m[valid], depth_m[valid].clip(MIN_DEPTH_M, truth.cap_m))
     if not results[0].by_frame:
         raise UserError(f"{frames[0].image.parent}: no pixel has both a true depth and every model's prediction.")
+    notes = []
+    if unseen := known - results[0].by_distance.counts.sum():
+        view = "the model's view" if len(subjects) == 1 else "the view that all the models share"
+        notes.append(f"{unseen / known:.1%} of the truth lies outside {view}, and is not scored.")
+    if median_scaling:
+        notes.append("Each prediction is scaled to its truth's median.")
     for result in results:
-        if unseen := known - result.by_distance.counts.sum():
-            view = "the model's view" if len(subjects) == 1 else "the view that all the models share"
-            result.notes.append(f"{unseen / known:.1%} of the truth lies outside {view}, and is not scored.")
-        if median_scaling:
-            result.notes.append("Each prediction is scaled to its truth's median.")
+        result.notes += notes
     return results
-
-
-def score(subject: Subject, frames: list[Frame]) -> Result:
-    return compare([subject], frames)[0]
 
 
 def table_text(results: list[Result]) -> str:

@@ -87,8 +87,7 @@ def route_for(size: Size, choice: CameraChoice, trained: tuple[TrainedCamera, ..
     if lens is not None:
         description = f"{frames}: a camera with a focal length of {lens.camera.fx:.1f} px, mounted as in training"
         nearest = min(trained, key=lambda camera: _unlikeness(lens, camera))
-        view, zoom = _view_of_other(lens, nearest, max_zoom)
-        return Route(view, nearest, description, zoom=zoom)
+        return _route_for_other(lens, nearest, max_zoom, description)
 
     camera = _by_size(size, choice.rectified, trained)
     source = View(Lens(camera.rectified), camera.view.camera) if choice.rectified else camera.view
@@ -159,15 +158,17 @@ def _unlikeness(lens: Lens, camera: TrainedCamera) -> float:
     return abs(own.camera.fx / given.fx - 1) + stretch + kind
 
 
-def _view_of_other(lens: Lens, nearest: TrainedCamera, max_zoom: float) -> tuple[View, float]:
-    """Resample into the frame of the training camera that is most like `lens`, enlarged by the returned zoom."""
+def _route_for_other(lens: Lens, nearest: TrainedCamera, max_zoom: float, description: str) -> Route:
+    """Resample into the frame of the training camera that is most like `lens`."""
     known, camera = nearest.view, nearest.view.camera
     if _unlikeness(lens, nearest) <= SAME_FOCAL:
-        return View(lens, lens.camera.resized(camera.size)) if known.is_resize else replace(known, lens=lens), 1.0
+        view = View(lens, lens.camera.resized(camera.size)) if known.is_resize else replace(known, lens=lens)
+        return Route(view, nearest, description)
 
     # A narrower picture seems too near when padded to that frame, and too far when enlarged to fill it: go halfway.
     zoom = float(np.clip(_share_filled(lens, camera) ** -0.5, 1, max_zoom))
-    return View(lens, replace(camera, fx=camera.fx * zoom, fy=camera.fy * zoom)), zoom
+    view = View(lens, replace(camera, fx=camera.fx * zoom, fy=camera.fy * zoom))
+    return Route(view, nearest, description, zoom=zoom)
 
 
 def _share_filled(lens: Lens, camera: Camera) -> float:
