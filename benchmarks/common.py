@@ -15,7 +15,7 @@ import tomli_w
 import torch
 
 from fusedepth.hardware import describe, pick_device
-from fusedepth.presets import PRESETS
+from fusedepth.training.presets import PRESETS
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))  # for the helpers that make raw footage and videos
 

@@ -6,15 +6,15 @@ import numpy as np
 from common import SCRATCH, parser, row, table
 
 from fusedepth import load
-from fusedepth.data.recordings.source import Source
 from fusedepth.evaluation.evaluate import Benchmark
 from fusedepth.evaluation.scoring import compare
 from fusedepth.evaluation.subjects import ModelSubject
-from fusedepth.inference.camera_options import CameraOptions
-from fusedepth.inference.model_file import write_tensors
-from fusedepth.inference.model_info import MODEL
-from fusedepth.presets import PRESETS
+from fusedepth.model.camera_options import CameraOptions
+from fusedepth.model.file import write_tensors
+from fusedepth.model.info import MODEL
+from fusedepth.recordings.source import Source
 from fusedepth.training import loop
+from fusedepth.training.presets import PRESETS
 from fusedepth.training.train import train
 
 options = parser(__doc__)

@@ -8,12 +8,12 @@ from common import SCRATCH, evaluate, row, table, train
 from helpers import RawRig, pairs_of, write_video
 
 from fusedepth import Camera, load
-from fusedepth.data.images import decode_image, write_image
 from fusedepth.demo.render import render
 from fusedepth.demo.run import MeanDepth
 from fusedepth.demo.scenes import ROOM_RIG, STREET_RIG, room, save_scenes, street, turned
 from fusedepth.evaluation.evaluate import Benchmark
 from fusedepth.evaluation.scoring import compare
+from fusedepth.media.images import decode_image, write_image
 
 options = argparse.ArgumentParser(description=__doc__)
 options.add_argument("--steps", type=int, default=800)

@@ -16,17 +16,17 @@ from helpers import write_video
 from peers import DepthAnything, Monodepth2
 
 from fusedepth import load
-from fusedepth.data.images import decode_image, images_in, write_image
-from fusedepth.data.recordings.source import Source
+from fusedepth.exporting.export import write_graph
 from fusedepth.geometry.view import resize
-from fusedepth.inference.camera_options import CameraOptions
-from fusedepth.inference.cameras import CameraChoice
-from fusedepth.inference.export import write_graph
-from fusedepth.inference.predict import Predictor
-from fusedepth.inference.writers import Writer
+from fusedepth.media.images import decode_image, images_in, write_image
 from fusedepth.memory import reuse_freed_memory
+from fusedepth.model.camera_options import CameraOptions
+from fusedepth.model.routes import CameraChoice
 from fusedepth.parallel import parallel_map
-from fusedepth.presets import PRESETS
+from fusedepth.prediction.predict import Predictor
+from fusedepth.prediction.writers import Writer
+from fusedepth.recordings.source import Source
+from fusedepth.training.presets import PRESETS
 from fusedepth.training.train import train as train_here
 
 options = parser(__doc__)

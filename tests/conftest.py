@@ -5,8 +5,8 @@ import pytest
 from helpers import RIG, TINY, Outcome
 
 from fusedepth.cli import main
-from fusedepth.data.recordings.source import Source
 from fusedepth.demo.scenes import save_scenes, street
+from fusedepth.recordings.source import Source
 from fusedepth.training.train import train
 
 

@@ -8,12 +8,12 @@ import cv2
 import numpy as np
 import tomli_w
 
-from fusedepth.data.calibration.rig_file import raw_rig_text
-from fusedepth.data.images import decode_image, images_in
+from fusedepth.calibration.rig_file import raw_rig_text
 from fusedepth.demo.scenes import STREET_RIG as RIG
 from fusedepth.geometry.camera import Camera
 from fusedepth.geometry.view import Lens
-from fusedepth.presets import PRESETS
+from fusedepth.media.images import decode_image, images_in
+from fusedepth.training.presets import PRESETS
 
 FIXTURES = Path(__file__).parent / "fixtures"
 TINY = PRESETS["fast"].changed(

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 import yaml
 
-from fusedepth.data.calibration import load_documents, read_calibration
-from fusedepth.data.calibration.formats import Document, FrameFacts
-from fusedepth.data.calibration.ros import MESSAGE_KEYS
+from fusedepth.calibration import load_documents, read_calibration
+from fusedepth.calibration.formats import Document, FrameFacts
+from fusedepth.calibration.ros import MESSAGE_KEYS
 from fusedepth.errors import UserError
 
 SAMPLES = [

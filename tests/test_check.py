@@ -6,11 +6,11 @@ import pytest
 import yaml
 from helpers import RawRig, pairs_of
 
-from fusedepth.data.calibration import load_documents, read_calibration
-from fusedepth.data.calibration.formats import FrameFacts
-from fusedepth.data.images import decode_image, write_image
+from fusedepth.calibration import load_documents, read_calibration
+from fusedepth.calibration.formats import FrameFacts
 from fusedepth.geometry.camera import Camera
 from fusedepth.geometry.view import Lens
+from fusedepth.media.images import decode_image, write_image
 
 RAW = RawRig()
 

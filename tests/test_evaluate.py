@@ -9,13 +9,13 @@ from helpers import tiny_options
 from playwright.sync_api import sync_playwright
 
 import fusedepth
-from fusedepth.data.images import write_image
 from fusedepth.evaluation.depth_maps import read_depth_map
 from fusedepth.evaluation.evaluate import Benchmark
 from fusedepth.evaluation.frames import Frame, Truth
 from fusedepth.evaluation.kitti import depth_from_lidar
 from fusedepth.evaluation.metrics import d1_all, depth_scores
 from fusedepth.evaluation.scoring import compare
+from fusedepth.media.images import write_image
 
 NAMES = ["abs_rel", "sq_rel", "rmse", "rmse_log", "delta1", "delta2", "delta3", "d1_all"]
 ROWS, COLUMNS = np.indices((192, 640))

@@ -6,8 +6,8 @@ import torch
 from helpers import FIXTURES
 
 import fusedepth
-from fusedepth.data.recordings.source import Source
-from fusedepth.inference.model_file import read_model, read_tensors, write_tensors
+from fusedepth.model.file import read_model, read_tensors, write_tensors
+from fusedepth.recordings.source import Source
 from fusedepth.training.run_folder import CHECKPOINT, RunState
 
 FORMAT_1 = FIXTURES / "format-1"

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import torch
 
-from fusedepth.data.augment import Draw, zoom
+from fusedepth.dataset.augment import Draw, zoom
 from fusedepth.demo.render import render
 from fusedepth.demo.scenes import street
 from fusedepth.geometry.camera import Camera, Rig

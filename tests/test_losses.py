@@ -3,10 +3,10 @@ import math
 import pytest
 import torch
 
-from fusedepth.config import LossConfig, Phase
-from fusedepth.data.batches import Batch
-from fusedepth.presets import PRESETS
+from fusedepth.dataset.batches import Batch
+from fusedepth.training.config import LossConfig, Phase
 from fusedepth.training.losses import appearance, edge_error, hint_error, hint_residual, smoothness, ssim, total_loss
+from fusedepth.training.presets import PRESETS
 from fusedepth.training.schedule import phase_at, rate_factor
 
 PAPER = PRESETS["paper"]

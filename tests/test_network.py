@@ -6,13 +6,13 @@ import torch
 import torch.nn.functional as F
 
 from fusedepth.errors import UserError
-from fusedepth.inference.folding import with_norms_folded
-from fusedepth.inference.post_process import blend_mirrored
+from fusedepth.model.folding import with_norms_folded
+from fusedepth.model.post_process import blend_mirrored
 from fusedepth.network import pretrained
 from fusedepth.network.coordconv import CoordConv
 from fusedepth.network.depth_network import DepthNetwork
 from fusedepth.network.fusion import FusedLevel
-from fusedepth.presets import PRESETS, build_config
+from fusedepth.training.presets import PRESETS, build_config
 
 EXTENT = torch.tensor([[-1.0, 1, -1, 1]])
 ENCODERS = [

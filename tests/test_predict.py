@@ -12,16 +12,16 @@ from PIL import Image
 from plyfile import PlyData
 
 import fusedepth
-from fusedepth.config import NetworkConfig
-from fusedepth.data.images import decode_image, write_image
 from fusedepth.demo.render import render
 from fusedepth.demo.scenes import street
-from fusedepth.inference.cameras import CameraChoice
-from fusedepth.inference.model_file import read_model
-from fusedepth.inference.point_cloud import ply_bytes
-from fusedepth.inference.torch_model import TorchModel
-from fusedepth.inference.writers import png16_bytes
+from fusedepth.media.images import decode_image, write_image
+from fusedepth.model.file import read_model
+from fusedepth.model.point_cloud import ply_bytes
+from fusedepth.model.routes import CameraChoice
+from fusedepth.model.torch_model import TorchModel
+from fusedepth.network.config import NetworkConfig
 from fusedepth.network.depth_network import DepthNetwork
+from fusedepth.prediction.writers import png16_bytes
 
 
 @pytest.fixture(scope="module")

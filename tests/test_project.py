@@ -3,9 +3,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-from fusedepth.data.calibration import read_calibration
-from fusedepth.data.calibration.formats import Document, FrameFacts
-from fusedepth.data.recordings.source import Source, expand_manifest
+from fusedepth.calibration import read_calibration
+from fusedepth.calibration.formats import Document, FrameFacts
+from fusedepth.recordings.source import Source, expand_manifest
 
 ROOT = Path(__file__).parents[1]
 LAYERS = ["geometry", "data", "network", "inference", "evaluation", "training", "demo", "cli"]

@@ -13,17 +13,17 @@ from helpers import RIG, pairs_of, write_video
 from rosbags import rosbag1, rosbag2
 from rosbags.typesys import Stores, get_typestore
 
-from fusedepth.data.images import encode_image, write_image
-from fusedepth.data.recordings import open_recordings
-from fusedepth.data.recordings.lists import read_list
-from fusedepth.data.recordings.pairing import pair_by_name, pair_by_time
-from fusedepth.data.recordings.recording import attempt
-from fusedepth.data.recordings.source import Source
-from fusedepth.data.recordings.tracks import VideoTrack
-from fusedepth.data.recordings.videos import two_videos
 from fusedepth.demo.render import render
 from fusedepth.demo.scenes import street
 from fusedepth.errors import UserError
+from fusedepth.media.images import encode_image, write_image
+from fusedepth.recordings import open_recordings
+from fusedepth.recordings.lists import read_list
+from fusedepth.recordings.pairing import pair_by_name, pair_by_time
+from fusedepth.recordings.recording import attempt
+from fusedepth.recordings.source import Source
+from fusedepth.recordings.tracks import VideoTrack
+from fusedepth.recordings.videos import two_videos
 
 NAMINGS = [
     ("image{}.png", "image{}.png"),

@@ -11,10 +11,10 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 import fusedepth
-from fusedepth.data.images import images_in
-from fusedepth.data.recordings.source import Source
-from fusedepth.presets import PRESETS
+from fusedepth.media.images import images_in
+from fusedepth.recordings.source import Source
 from fusedepth.replay import Replay
+from fusedepth.training.presets import PRESETS
 from fusedepth.training.run_folder import Request, RunFolder
 from fusedepth.training.team import Team
 from fusedepth.training.train import prepare_run
@@ -62,7 +62,7 @@ def device(monkeypatch):
     }
     for name, stand_in in stand_ins.items():
         monkeypatch.setattr(torch.cuda, name, stand_in)
-    for module in ("training.learner", "inference.torch_model"):
+    for module in ("training.learner", "model.torch_model"):
         monkeypatch.setattr(f"fusedepth.{module}.can_replay", lambda _: True)
     return torch.device("cpu")
 

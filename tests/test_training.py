@@ -16,21 +16,21 @@ from helpers import RIG, TINY, RawRig, pairs_of, relative_gap, tiny_options, wri
 from safetensors.torch import load_file
 
 import fusedepth
-from fusedepth.data import cache
-from fusedepth.data.batches import Sampler
-from fusedepth.data.dataset import split_dataset
-from fusedepth.data.images import write_image
-from fusedepth.data.recordings.source import Source
+from fusedepth.dataset import cache
+from fusedepth.dataset.batches import Sampler
+from fusedepth.dataset.dataset import split_dataset
 from fusedepth.demo.render import render
 from fusedepth.demo.run import MeanDepth
 from fusedepth.demo.scenes import ROOM_RIG, room, save_scenes, street
 from fusedepth.evaluation.evaluate import Benchmark
 from fusedepth.evaluation.scoring import compare
-from fusedepth.inference.model_file import read_tensors
+from fusedepth.media.images import write_image
+from fusedepth.model.file import read_tensors
 from fusedepth.network.depth_network import DepthNetwork
-from fusedepth.presets import PRESETS
+from fusedepth.recordings.source import Source
 from fusedepth.training import plan
 from fusedepth.training.learner import Learner, with_shared_statistics
+from fusedepth.training.presets import PRESETS
 from fusedepth.training.run_folder import CHECKPOINT, Request, RunFolder
 from fusedepth.training.team import Team
 from fusedepth.training.train import cached_dataset, checked_footage, prepare_run

@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from fusedepth.errors import UserError
     from fusedepth.geometry.camera import Camera
     from fusedepth.geometry.view import Lens
-    from fusedepth.inference.loading import load
+    from fusedepth.model.loading import load
 
 __all__ = ["Camera", "Lens", "UserError", "load"]
 
@@ -15,7 +15,7 @@ _HOMES = {
     "Camera": "geometry.camera",
     "Lens": "geometry.view",
     "UserError": "errors",
-    "load": "inference.loading",
+    "load": "model.loading",
 }
 
 

@@ -20,9 +20,9 @@ def calibrate(
 ) -> None:
     """Make a rig file from footage of a checkerboard."""
     source, corners = options.source_of(locals()), options.size_of(board, "--board")
-    from fusedepth.data.checkerboard import calibrate_rig
     from fusedepth.errors import UserError
     from fusedepth.files import write_bytes
+    from fusedepth.inspection.checkerboard import calibrate_rig
 
     if out.exists():
         raise UserError(f"{out}: exists already. Choose another --out.")

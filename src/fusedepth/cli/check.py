@@ -26,10 +26,10 @@ def check(
     """Show the rig as understood, and find faults before training does."""
     source = options.source_of(locals())
     from fusedepth.console import say, say_some
-    from fusedepth.data.footage import inspect_source, raise_faults
-    from fusedepth.data.images import write_image
     from fusedepth.errors import UserError
-    from fusedepth.evaluation.check import check_picture, summary_json, summary_text
+    from fusedepth.inspection.footage import inspect_source, raise_faults
+    from fusedepth.inspection.summary import check_picture, summary_json, summary_text
+    from fusedepth.media.images import write_image
 
     footage = inspect_source(source)
     inputs = {

@@ -41,8 +41,8 @@ def evaluate(
     from fusedepth.evaluation.evaluate import Benchmark, evaluation_report
     from fusedepth.evaluation.scoring import compare, table_text
     from fusedepth.evaluation.subjects import DisparitySubject, ModelSubject, Subject
-    from fusedepth.inference.camera_options import CameraOptions
-    from fusedepth.inference.loading import load
+    from fusedepth.model.camera_options import CameraOptions
+    from fusedepth.model.loading import load
 
     if report.suffix.lower() != ".html":
         raise UserError(f"{report}: --report must end in .html.")

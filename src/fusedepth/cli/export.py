@@ -19,12 +19,12 @@ def export(
 ) -> None:
     """Write one ONNX file: a camera's frame in, metres out."""
     wanted = options.size_of(size) if size else None
-    from fusedepth.data.images import check_size
     from fusedepth.errors import UserError
-    from fusedepth.inference.camera_options import CameraOptions
-    from fusedepth.inference.export import export
-    from fusedepth.inference.loading import load
-    from fusedepth.inference.torch_model import TorchModel
+    from fusedepth.exporting.export import export
+    from fusedepth.media.images import check_size
+    from fusedepth.model.camera_options import CameraOptions
+    from fusedepth.model.loading import load
+    from fusedepth.model.torch_model import TorchModel
 
     if out.suffix.lower() != ".onnx":
         raise UserError(f"{out}: --out must end in .onnx.")

@@ -8,7 +8,7 @@ import typer
 from typer import Argument, Option
 
 if TYPE_CHECKING:
-    from fusedepth.data.recordings.source import Source
+    from fusedepth.recordings.source import Source
 
 Layouts = StrEnum("Layouts", {"side": "side-by-side", "top": "top-bottom"})
 Precisions = StrEnum("Precisions", ["auto", "bfloat16", "float32"])
@@ -45,7 +45,7 @@ Json = Annotated[bool, Option("--json", help="Print one JSON object on standard 
 
 def source_of(arguments: dict[str, Any]) -> "Source":
     """The recording's options, from among a command's arguments."""
-    from fusedepth.data.recordings.source import Source, source_from
+    from fusedepth.recordings.source import Source, source_from
 
     given = arguments | {"list": arguments.get("listed")}
     return source_from({name: given[name] for name in Source.model_fields if given.get(name) is not None}, "options")

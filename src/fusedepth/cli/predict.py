@@ -34,10 +34,10 @@ def predict(
     if color_range and not 0 < color_range[0] < color_range[1]:
         raise BadParameter("NEAR must be positive and less than FAR", param_hint="--color-range")
     from fusedepth.errors import UserError
-    from fusedepth.inference.camera_options import CameraOptions
-    from fusedepth.inference.loading import load
-    from fusedepth.inference.predict import Predictor
-    from fusedepth.inference.writers import Writer
+    from fusedepth.model.camera_options import CameraOptions
+    from fusedepth.model.loading import load
+    from fusedepth.prediction.predict import Predictor
+    from fusedepth.prediction.writers import Writer
 
     cameras = CameraOptions(calibration or (), focal, rectified)
     loaded = load(model, device=device, precision=precision.value, post_process=post_process)

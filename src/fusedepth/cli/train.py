@@ -49,7 +49,7 @@ def train(
 ) -> None:
     """Train a model on stereo footage."""
     arguments, started_s = dict(locals()), time.monotonic()
-    from fusedepth.presets import build_config
+    from fusedepth.training.presets import build_config
 
     def given(*names: str) -> dict[str, Any]:
         return {name: arguments[name] for name in names if arguments[name] is not None}

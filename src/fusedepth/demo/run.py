@@ -8,8 +8,6 @@ import cv2
 import numpy as np
 
 from fusedepth.console import say
-from fusedepth.data.images import decode_image, write_image
-from fusedepth.data.recordings.source import Source
 from fusedepth.demo.scenes import STREET_RIG, save_scenes, street
 from fusedepth.errors import UserError
 from fusedepth.evaluation.evaluate import Benchmark
@@ -17,10 +15,12 @@ from fusedepth.evaluation.frames import Frame, Truth
 from fusedepth.evaluation.scoring import compare
 from fusedepth.evaluation.subjects import ModelSubject
 from fusedepth.files import children, write_bytes
-from fusedepth.inference.camera_options import CameraOptions
-from fusedepth.inference.loading import load
-from fusedepth.inference.pictures import colour_depth, scale_bar, write_label
-from fusedepth.presets import PRESETS
+from fusedepth.media.colours import colour_depth, scale_bar, write_label
+from fusedepth.media.images import decode_image, write_image
+from fusedepth.model.camera_options import CameraOptions
+from fusedepth.model.loading import load
+from fusedepth.recordings.source import Source
+from fusedepth.training.presets import PRESETS
 from fusedepth.training.train import train
 
 TRAINING_SEEDS, TEST_SEEDS = range(400), range(100_000, 100_040)

@@ -8,13 +8,13 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from fusedepth.data.images import check_size, decode_image, images_in
-from fusedepth.data.recordings.folders import pair_files, sequence_name
-from fusedepth.data.recordings.lists import read_list
 from fusedepth.errors import UserError
 from fusedepth.evaluation.frames import Frame, Truth
 from fusedepth.files import children
-from fusedepth.inference.writers import PNG_SCALE_KEY
+from fusedepth.media.images import check_size, decode_image, images_in
+from fusedepth.prediction.writers import PNG_SCALE_KEY
+from fusedepth.recordings.folders import pair_files, sequence_name
+from fusedepth.recordings.lists import read_list
 
 MAP_SUFFIXES = (".npy", ".pfm", ".png")
 IMAGE_FOLDERS = ("images", "image", "rgb", "color", "left")

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 
-from fusedepth.data.images import decode_image, eight_bit
 from fusedepth.errors import UserError
 from fusedepth.evaluation import kitti
 from fusedepth.evaluation.depth_maps import depth_frames
@@ -13,6 +12,7 @@ from fusedepth.evaluation.frames import Frame
 from fusedepth.evaluation.report import Report
 from fusedepth.evaluation.scoring import Result, predicted
 from fusedepth.evaluation.subjects import ModelSubject, Subject
+from fusedepth.media.images import decode_image, eight_bit
 
 KITTI_PROTOCOLS = {
     "kitti2015": kitti.kitti2015_frames,

@@ -5,15 +5,15 @@ from pathlib import Path
 
 import numpy as np
 
-from fusedepth.data.calibration import blamed_on, kitti, load_documents, read_calibration
-from fusedepth.data.calibration.formats import Document, FrameFacts
-from fusedepth.data.images import images_in
-from fusedepth.data.recordings.lists import read_list
+from fusedepth.calibration import blamed_on, kitti, load_documents, read_calibration
+from fusedepth.calibration.formats import Document, FrameFacts
 from fusedepth.errors import UserError
 from fusedepth.evaluation.depth_maps import read_depth_map
 from fusedepth.evaluation.frames import MIN_DEPTH_M, Frame, Truth
 from fusedepth.files import read_text
 from fusedepth.geometry.camera import Rig
+from fusedepth.media.images import images_in
+from fusedepth.recordings.lists import read_list
 
 CAP_M = 80.0
 NOMINAL_BASELINE_M = 0.54

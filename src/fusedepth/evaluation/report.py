@@ -8,12 +8,12 @@ import cv2
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from fusedepth.data.images import encode_image
 from fusedepth.evaluation.metrics import TITLES
 from fusedepth.evaluation.scoring import DISTANCE_EDGES_M, Result
 from fusedepth.files import write_bytes
 from fusedepth.geometry.view import resize
-from fusedepth.inference.pictures import colour_depth, colour_error, depth_picture, span_of
+from fusedepth.media.colours import colour_depth, colour_error, depth_picture, span_of
+from fusedepth.media.images import encode_image
 
 PICTURE_WIDTH = 640
 

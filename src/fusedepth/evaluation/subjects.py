@@ -7,14 +7,14 @@ from typing import Protocol
 import cv2
 import numpy as np
 
-from fusedepth.data.images import decode_image
 from fusedepth.errors import UserError
 from fusedepth.evaluation.depth_maps import resized_depth
 from fusedepth.evaluation.frames import Frame, Truth
 from fusedepth.geometry.camera import same_aspect
-from fusedepth.inference.camera_options import CameraOptions
-from fusedepth.inference.cameras import CameraChoice
-from fusedepth.inference.model import Model
+from fusedepth.media.images import decode_image
+from fusedepth.model.camera_options import CameraOptions
+from fusedepth.model.model import Model
+from fusedepth.model.routes import CameraChoice
 
 _KITTI_DRIVE = re.compile(r"\d{4}_\d\d_\d\d_drive_\d{4}")
 MONODEPTH2_SCALE = 0.058

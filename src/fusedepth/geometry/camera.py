@@ -10,6 +10,10 @@ Size = tuple[int, int]  # width, height
 ASPECT_TOLERANCE = 0.04
 
 
+def size_text(size: Size) -> str:
+    return f"{size[0]}x{size[1]}"
+
+
 def same_aspect(a: Size, b: Size) -> bool:
     return abs(a[0] * b[1] / (a[1] * b[0]) - 1) <= ASPECT_TOLERANCE
 

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from fusedepth.config import NetworkConfig
+from fusedepth.network.config import NetworkConfig
 from fusedepth.network.coordconv import CoordConv
 from fusedepth.network.layers import ACTIVATIONS, conv, enlarged
 

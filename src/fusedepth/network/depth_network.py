@@ -5,8 +5,8 @@ import math
 import torch
 from torch import Tensor, nn
 
-from fusedepth.config import NetworkConfig
 from fusedepth.errors import UserError
+from fusedepth.network.config import NetworkConfig
 from fusedepth.network.coordconv import coordinates_from_extent
 from fusedepth.network.decoder import DecoderLevel
 from fusedepth.network.encoders import build_encoder

@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from fusedepth.config import NetworkConfig
 from fusedepth.errors import UserError
+from fusedepth.network.config import NetworkConfig
 from fusedepth.network.layers import bilinear, conv, halved
 
 

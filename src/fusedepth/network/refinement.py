@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from fusedepth.config import NetworkConfig
+from fusedepth.network.config import NetworkConfig
 from fusedepth.network.layers import ACTIVATIONS, bilinear, residual_branch
 
 

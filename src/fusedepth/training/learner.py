@@ -6,11 +6,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
-from fusedepth.config import Config, Phase
-from fusedepth.data.batches import Batch
+from fusedepth.dataset.batches import Batch
 from fusedepth.hardware import can_compile, uses_bfloat16
 from fusedepth.network.depth_network import DepthNetwork
 from fusedepth.replay import Replay, can_replay
+from fusedepth.training.config import Config, Phase
 from fusedepth.training.losses import total_loss
 from fusedepth.training.schedule import phase_at, rate_factor
 from fusedepth.training.team import Team

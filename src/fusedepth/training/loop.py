@@ -9,11 +9,11 @@ from dataclasses import dataclass
 
 import torch
 
-from fusedepth.data.batches import Loader, Sampler, draws_for_step
-from fusedepth.data.dataset import Split
+from fusedepth.dataset.batches import Loader, Sampler, draws_for_step
+from fusedepth.dataset.dataset import Split
 from fusedepth.errors import UserError
-from fusedepth.inference.model_file import write_tensors
-from fusedepth.inference.model_info import MODEL, ModelInfo
+from fusedepth.model.file import write_tensors
+from fusedepth.model.info import MODEL, ModelInfo
 from fusedepth.training.learner import Learner
 from fusedepth.training.monitor import Monitor
 from fusedepth.training.run_folder import RunFolder, RunState

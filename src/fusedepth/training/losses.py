@@ -4,9 +4,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from fusedepth.config import LossConfig, Phase
-from fusedepth.data.batches import Batch
+from fusedepth.dataset.batches import Batch
 from fusedepth.geometry.warp import columns_from_shift, disparity_from_q, sample_columns, seen_from_right
+from fusedepth.training.config import LossConfig, Phase
 
 SSIM_SHARE = 0.85
 HINT_NOISE_PX = 0.5

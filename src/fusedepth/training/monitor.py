@@ -7,8 +7,8 @@ import numpy as np
 from torch import Tensor
 
 from fusedepth.console import progress_bar, say
-from fusedepth.data.batches import Batch
-from fusedepth.inference.pictures import colour_depth, span_of
+from fusedepth.dataset.batches import Batch
+from fusedepth.media.colours import colour_depth, span_of
 from fusedepth.training.validation import Validation
 
 

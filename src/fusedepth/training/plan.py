@@ -5,15 +5,15 @@ from typing import Any
 
 import torch
 
-from fusedepth.config import Config
 from fusedepth.console import warn
-from fusedepth.data.footage import Footage
 from fusedepth.geometry.camera import Rig, Size, same_aspect
 from fusedepth.hardware import can_compile
-from fusedepth.inference.model_info import ModelInfo
+from fusedepth.inspection.footage import Footage
+from fusedepth.model.info import ModelInfo
 from fusedepth.network.depth_network import DepthNetwork
 from fusedepth.network.encoders import ViTEncoder
 from fusedepth.parallel import CORES
+from fusedepth.training.config import Config
 
 GPU_PIXELS, CPU_PIXELS = 640 * 192, 320 * 96
 GPU_BATCH, CPU_BATCH = 16, 4

@@ -7,12 +7,12 @@ from filelock import FileLock, Timeout
 from pydantic import BaseModel, ValidationError
 from torch import Tensor
 
-from fusedepth.config import Config
-from fusedepth.data.recordings.source import Source
 from fusedepth.errors import UserError
 from fusedepth.files import write_bytes
-from fusedepth.inference.model_file import read_tensors, write_tensors
-from fusedepth.inference.model_info import MODEL_NAME, Kind
+from fusedepth.model.file import read_tensors, write_tensors
+from fusedepth.model.info import MODEL_NAME, Kind
+from fusedepth.recordings.source import Source
+from fusedepth.training.config import Config
 from fusedepth.training.validation import Validation
 
 CHECKPOINT = Kind("fusedepth_checkpoint", "checkpoint")

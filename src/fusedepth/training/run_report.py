@@ -3,12 +3,12 @@
 import os
 from pathlib import Path
 
-from fusedepth.evaluation.check import describe_footage
 from fusedepth.evaluation.metrics import depth_scores
 from fusedepth.evaluation.report import Curve, Report
 from fusedepth.evaluation.scoring import Result
-from fusedepth.inference.model_file import read_tensors
-from fusedepth.inference.model_info import MODEL
+from fusedepth.inspection.summary import describe_footage
+from fusedepth.model.file import read_tensors
+from fusedepth.model.info import MODEL
 from fusedepth.training.loop import Run
 from fusedepth.training.validation import matched_pixels, predictions
 

@@ -1,6 +1,6 @@
 """The schedule, as a function of progress from 0 to 1, so that it fits a run of any length."""
 
-from fusedepth.config import Config, Phase
+from fusedepth.training.config import Config, Phase
 
 WARM_UP = 0.04
 HOLD = 0.4

@@ -5,25 +5,25 @@ from pathlib import Path
 
 import torch
 
-from fusedepth.config import Config
 from fusedepth.console import console, say, say_some, warn
-from fusedepth.data.batches import Loader
-from fusedepth.data.cache import CachedFootage, cache_footage
-from fusedepth.data.dataset import Dataset, split_dataset
-from fusedepth.data.footage import Footage, inspect_source, raise_faults
-from fusedepth.data.images import write_image
-from fusedepth.data.recordings.source import Source
+from fusedepth.dataset.batches import Loader
+from fusedepth.dataset.cache import CachedFootage, cache_footage
+from fusedepth.dataset.dataset import Dataset, split_dataset
 from fusedepth.errors import UserError
-from fusedepth.evaluation.check import check_picture, summary_text
 from fusedepth.hardware import describe
-from fusedepth.inference.cameras import TrainedCamera, png_text
-from fusedepth.inference.loading import locate_model
-from fusedepth.inference.model_file import read_model
-from fusedepth.inference.model_info import ModelInfo
+from fusedepth.inspection.footage import Footage, inspect_source, raise_faults
+from fusedepth.inspection.summary import check_picture, summary_text
+from fusedepth.media.images import write_image
 from fusedepth.memory import reuse_freed_memory
+from fusedepth.model.file import read_model
+from fusedepth.model.info import ModelInfo
+from fusedepth.model.loading import locate_model
+from fusedepth.model.routes import TrainedCamera, png_text
 from fusedepth.network.depth_network import DepthNetwork
 from fusedepth.network.pretrained import encoder_weights_file
+from fusedepth.recordings.source import Source
 from fusedepth.training import plan
+from fusedepth.training.config import Config
 from fusedepth.training.learner import Learner
 from fusedepth.training.loop import Run, train_loop
 from fusedepth.training.run_folder import Request, RunFolder, RunState

@@ -7,7 +7,7 @@ import torch
 from pydantic import BaseModel
 from torch import Tensor
 
-from fusedepth.data.batches import Batch, Loader
+from fusedepth.dataset.batches import Batch, Loader
 from fusedepth.geometry.warp import columns_from_shift, disparity_from_q, sample_columns, seen_from_right
 from fusedepth.training.learner import Learner
 from fusedepth.training.losses import appearance, masked_mean

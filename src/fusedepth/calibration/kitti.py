@@ -1,0 +1,54 @@
+"""KITTI's raw, odometry, object and 2015 calibrations."""
+
+import re
+
+import numpy as np
+
+from fusedepth.calibration.formats import (
+    Calibration,
+    Document,
+    FrameFacts,
+    lens_from,
+    numbers,
+    only,
+    rig_from_projections,
+    size_from,
+    stated_rectification,
+)
+from fusedepth.geometry.rectification import Rectification
+
+SIGNATURE = r"^\s*(P_rect_0[02]|P[02])\s*:\s*[-+\d]"
+# The odometry and object files state no size, but each of the five recording days has its own focal length.
+SIZE_BY_FOCAL = {
+    721.538: (1242, 375),
+    707.049: (1224, 370),
+    718.335: (1238, 374),
+    707.091: (1226, 370),
+    718.856: (1241, 376),
+}
+
+
+def entries(text: str) -> dict[str, np.ndarray]:
+    lines = re.findall(r"^\s*(\w+)\s*:(.*)$", text, re.MULTILINE)
+    return {key: numbers(values.split()) for key, values in lines if key != "calib_time"}
+
+
+def read(documents: list[Document], frames: FrameFacts) -> Calibration:
+    values = entries(only(documents)[0].text)
+    is_grey = bool({"image_0", "image_00"} & set(frames.path.parts[-3:]))
+    cameras = (0, 1) if is_grey or not {"P2", "P_rect_02"} & values.keys() else (2, 3)
+    if f"P{cameras[0]}" in values:
+        projections = [values[f"P{camera}"] for camera in cameras]
+        known_size = SIZE_BY_FOCAL.get(round(projections[0][0], 3))
+        rig = rig_from_projections(known_size or frames.size, *projections)
+        return Calibration(Rectification.unneeded(rig), states_size=known_size is not None)
+
+    def both(key: str) -> list[np.ndarray]:
+        return [values[f"{key}_0{camera}"] for camera in cameras]
+
+    states_size = f"S_rect_0{cameras[0]}" in values
+    rig = rig_from_projections(size_from(both("S_rect")[0]) if states_size else frames.size, *both("P_rect"))
+    if f"S_0{cameras[0]}" in values and size_from(both("S")[0]) == frames.size != rig.left.size:
+        lenses = [lens_from(frames.size, *raw) for raw in zip(both("K"), both("D"))]  # the "extract" drives
+        return Calibration(stated_rectification(lenses, both("R_rect"), rig))
+    return Calibration(Rectification.unneeded(rig), states_size)

@@ -1,0 +1,1 @@
+"""From checked footage to batches on the device."""

@@ -1,0 +1,72 @@
+"""Augmentation: drawn on the host, where the rig follows it, and applied to whole batches on the device."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from pydantic import Field
+from torch import Tensor
+
+from fusedepth.geometry.camera import Rig
+from fusedepth.settings import Positive, Settings, Share
+
+
+class AugmentConfig(Settings):
+    mirror: Share = 0.5
+    """How often the views are mirrored and swapped."""
+    recolour: Share = 0.8
+    """How often colours change."""
+    gamma: tuple[Positive, Positive] = (0.8, 1.2)
+    brightness: tuple[Positive, Positive] = (0.7, 1.4)
+    channel_gain: tuple[Positive, Positive] = (0.9, 1.1)
+    recolour_targets: bool = False
+    """The loss sees the changed colours too, not only the network."""
+    max_zoom: Annotated[float, Field(ge=1, le=4)] = 1.5
+    """The strongest zoom and crop, in phases that zoom."""
+
+
+@dataclass(frozen=True)
+class Draw:
+    """One sample's augmentation. The default changes nothing."""
+
+    mirror: bool = False
+    zoom: float = 1.0
+    corner: tuple[float, float] = (0.0, 0.0)
+    """The crop's top left, as shares of the whole width and height."""
+    gamma: float = 1.0
+    gains: tuple[float, ...] = (1.0, 1.0, 1.0)
+
+    def applied_to(self, rig: Rig) -> Rig:
+        rig = rig.mirrored() if self.mirror else rig
+        width, height = rig.left.size
+        return rig.cropped(self.corner[0] * width, self.corner[1] * height, (width, height)).magnified(self.zoom)
+
+
+def draw_augmentation(config: AugmentConfig, zooms: bool, random: np.random.Generator) -> Draw:
+    mirror, recolours = (random.random(2) < (config.mirror, config.recolour)).tolist()
+    factor = random.uniform(1, config.max_zoom) if zooms else 1.0
+    left, top = (random.random(2) * (1 - 1 / factor)).tolist()
+    if not recolours:
+        return Draw(mirror, factor, (left, top))
+    gains = random.uniform(*config.brightness) * random.uniform(*config.channel_gain, size=3)
+    return Draw(mirror, factor, (left, top), random.uniform(*config.gamma), tuple(gains.tolist()))
+
+
+def recolour(images: Tensor, colours: Tensor) -> Tensor:
+    """(B, V, 3, H, W) images, with each sample's (B, 4) gamma and channel gains."""
+    colours = colours[:, None, :, None, None]
+    return ((images.clamp(min=1e-6).log() * colours[:, :, :1]).exp() * colours[:, :, 1:]).clamp(max=1)
+
+
+def zoom(maps: Tensor, windows: Tensor, mode: str) -> Tensor:
+    """Enlarge a window of (B, ..., H, W) maps to their whole size. `windows` is (B, 3): zoom, left, top."""
+    height, width = maps.shape[-2:]
+    factor, left, top = windows[:, :, None, None].unbind(1)
+    across = left + (torch.arange(width, device=maps.device) + 0.5) / (width * factor)
+    down = top + (torch.arange(height, device=maps.device)[:, None] + 0.5) / (height * factor)
+    # Clamped to the outermost pixel centres, since MPS has no border padding.
+    across, down = across.clamp(0.5 / width, 1 - 0.5 / width), down.clamp(0.5 / height, 1 - 0.5 / height)
+    grid = torch.stack(torch.broadcast_tensors(across, down), dim=-1) * 2 - 1
+    return F.grid_sample(maps.flatten(1, -3), grid, mode, align_corners=False).view(maps.shape)

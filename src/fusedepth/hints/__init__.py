@@ -1,0 +1,1 @@
+"""What training aims at: q, a weight and sky for each pixel of a frame."""

@@ -1,1 +1,0 @@
-"""From an image to depth in metres, and on to files and exported graphs."""

@@ -1,0 +1,1 @@
+"""From a recording and its calibration to checked footage, with its faults."""

@@ -1,0 +1,85 @@
+"""Settling which rig took a recording, from its calibration, the user's options and the frames themselves."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from fusedepth.calibration import names_of, read_calibration
+from fusedepth.calibration.fitting import check_focal, fitted_to_frames
+from fusedepth.calibration.formats import Calibration, Document, FrameFacts
+from fusedepth.errors import UserError
+from fusedepth.geometry.camera import Camera, Rig, Size
+from fusedepth.geometry.rectification import Rectification
+from fusedepth.inspection.agreement import Agreement
+from fusedepth.recordings.source import Source
+
+MAX_BASELINE_M = 10.0
+
+
+def stated_calibration(documents: list[Document], source: Source, frames: FrameFacts) -> Calibration | None:
+    """The files and options together, in metres and at the frames' size. None if there is neither."""
+    if source.baseline is not None and source.baseline <= 0:
+        raise UserError(
+            f"--baseline is {source.baseline:g}, but must be the positive distance between the cameras, in "
+            "metres. If left and right are swapped, pass --swap."
+        )
+    if not documents:
+        if source.focal is None and source.baseline is None:
+            return None
+        if source.focal is None or source.baseline is None:
+            raise UserError(f"{source.data}: has no calibration, so metres need both --focal and --baseline.")
+        camera = Camera.centred(frames.size, source.focal)
+        calibration = Calibration(Rectification.unneeded(Rig(camera, camera.cx, source.baseline)))
+        names = "--baseline"
+    else:
+        names = names_of(documents)
+        calibration = fitted_to_frames(read_calibration(documents, frames), frames.size, names, source.resized)
+
+    rig = calibration.rectification.rig
+    check_focal(source.focal or calibration.rectification.lenses[0].camera.fx, frames.size)
+    if source.baseline is not None:
+        rig = replace(rig, baseline_m=float(np.copysign(source.baseline, rig.baseline_m or 1)))
+    elif abs(rig.baseline_m) < 1e-4:
+        raise UserError(f"{names}: the baseline is zero. Calibrate the two cameras together, side by side.")
+    elif not calibration.states_unit:
+        raise UserError(
+            f"{names}: does not state its length unit (the baseline is {abs(rig.baseline_m):.6g} of them). "
+            "Pass the distance between the cameras in metres with --baseline."
+        )
+    if abs(rig.baseline_m) > MAX_BASELINE_M:
+        raise UserError(
+            f"{names}: a baseline of {abs(rig.baseline_m):g} m is past the limit of {MAX_BASELINE_M:g} m. "
+            "Is it in millimetres? Pass it in metres with --baseline."
+        )
+    if rig.baseline_m < 0 and not calibration.numbered:
+        raise UserError(
+            f"{names}: the baseline is {rig.baseline_m:.4f} m, which puts the right camera on the left. Change "
+            "the sign of its x translation (negative, in OpenCV's convention), or swap its two cameras."
+        )
+    return replace(calibration, rectification=replace(calibration.rectification, rig=rig))
+
+
+def best_reading(calibration: Calibration, matches: list[np.ndarray], focal_px: float | None) -> Agreement:
+    """The frames as raw or as rectified already, whichever lines the rows up."""
+    rectification = calibration.rectification
+    rig = rectification.rig
+    if focal_px is not None:
+        camera = replace(rig.left, fx=focal_px, fy=focal_px * rig.left.fy / rig.left.fx)
+        return Agreement.measure(Rectification.unneeded(replace(rig, left=camera)), matches)
+    raw = Agreement.measure(rectification, matches)
+    if not rectification.is_needed or rig.left.size != rectification.frame_size:
+        return raw
+    plain = Agreement.measure(Rectification.unneeded(rig), matches)
+    # Noise alone must not skip a rectification that also removes distortion.
+    return plain if plain.rows_agree and plain.row_error_px < 0.7 * raw.row_error_px else raw
+
+
+def uncalibrated_reading(size: Size, matches: list[np.ndarray]) -> Agreement:
+    """A nominal rig with a baseline of 1, under which q is the disparity."""
+    camera = Camera.centred(size, size[0])
+    nominal = Agreement.measure(Rectification.unneeded(Rig(camera, camera.cx, 1.0)), matches)
+    if not nominal.rows_agree or not 0.02 < nominal.share_behind < 0.5:
+        return nominal
+    # Stereo made for viewing converges on the scene, so its background has negative disparity.
+    shift_px = -1.2 * float(np.quantile(nominal.parallax, 0.01)) * size[0]
+    return Agreement.measure(Rectification.unneeded(Rig(camera, camera.cx + shift_px, 1.0)), matches)

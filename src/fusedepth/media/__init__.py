@@ -1,0 +1,1 @@
+"""Images, video, ROS messages and colour maps."""

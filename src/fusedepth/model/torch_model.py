@@ -1,0 +1,77 @@
+"""Running a model file in PyTorch."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from threading import Lock
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from fusedepth.hardware import uses_bfloat16
+from fusedepth.memory import reuse_freed_memory
+from fusedepth.model.folding import with_norms_folded
+from fusedepth.model.info import ModelInfo
+from fusedepth.model.model import Input, Model
+from fusedepth.model.packing import pack_linear_layers
+from fusedepth.model.post_process import FinestMap
+from fusedepth.model.routes import Route
+from fusedepth.network.depth_network import DepthNetwork
+from fusedepth.replay import Replay, can_replay
+
+MAX_LANES = 4  # more would queue for the interpreter
+
+
+class TorchModel(Model):
+    def __init__(
+        self, network: DepthNetwork, info: ModelInfo, device: torch.device, precision: str, post_process: bool
+    ) -> None:
+        super().__init__(info, post_process)
+        self.device, self.bfloat16 = device, uses_bfloat16(device, precision)
+        self.batch_size = 2 if device.type == "cpu" else 8
+        network.encoder = with_norms_folded(network.encoder)
+        self.module = FinestMap(network, post_process).eval().requires_grad_(False)
+        self.module.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        if self.bfloat16:
+            # Cast once here rather than by autocast on every call. The head keeps its float32.
+            for part in (network.encoder, network.fusion, network.decoder):
+                for layer in part.modules():
+                    if isinstance(layer, nn.Conv2d | nn.Linear):
+                        layer.bfloat16()
+        if device.type == "cpu":
+            reuse_freed_memory()
+            if self.bfloat16 and uses_bfloat16(device, "auto"):
+                network.encoder.unfuse_attention()
+                pack_linear_layers(network.encoder)
+        self.replay = Replay(self._forward, device) if can_replay(device) else None
+        self._turn = Lock() if self.replay else nullcontext()  # a graph has one set of buffers
+
+    def pixels_for(self, frame: np.ndarray, route: Route) -> np.ndarray:
+        # Rounding to 8 bits while resizing moves depth by about 0.1%, which only bfloat16 hides.
+        return route.view.resample(frame if self.bfloat16 else frame.astype(np.float32))
+
+    def depth_from(self, given: Input, output: np.ndarray) -> np.ndarray:
+        return given.route.view.depth_m_from_q(output + given.route.blank)
+
+    @contextmanager
+    def lanes(self) -> Iterator[int]:
+        """On the CPU, several images at once: threads that share one image stall whenever decoding takes a core."""
+        threads = torch.get_num_threads()
+        count = min(threads, MAX_LANES) if self.device.type == "cpu" else 1
+        torch.set_num_threads(threads // count)
+        try:
+            yield count
+        finally:
+            torch.set_num_threads(threads)
+
+    @torch.inference_mode()
+    def run(self, inputs: list[Input]) -> list[np.ndarray]:
+        pixels = torch.from_numpy(np.stack([given.pixels for given in inputs]))
+        extent = torch.tensor([given.route.extent for given in inputs]).float()
+        with self._turn:
+            q = (self.replay or self._forward)([pixels.to(self.device), extent.to(self.device)])
+            return list(q.contiguous().cpu().numpy())
+
+    def _forward(self, tensors: Sequence[Tensor]) -> Tensor:
+        with torch.autocast(self.device.type, torch.bfloat16, self.bfloat16, cache_enabled=False):
+            return self.module(*tensors)

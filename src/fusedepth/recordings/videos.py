@@ -1,0 +1,75 @@
+"""Recordings in one video file, or in two that were started separately."""
+
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from fusedepth.errors import UserError
+from fusedepth.parallel import parallel_map
+from fusedepth.recordings.pairing import pair_by_time
+from fusedepth.recordings.recording import Pair, Recording
+from fusedepth.recordings.tracks import Loader, VideoTrack
+
+SYNC_WINDOW_S = 60.0
+BANDS = 16
+
+
+def one_video(path: Path) -> Recording:
+    track = VideoTrack(path)
+    pairs = [Pair(i, i, path.stem) for i in range(len(track.times_s))]
+    return Recording(str(path), track, None, pairs, notes=[*track.damage])
+
+
+def two_videos(left_path: Path, right_path: Path, offset_s: float | None) -> Recording:
+    left, right = VideoTrack(left_path), VideoTrack(right_path)
+    how = "as given"
+    if offset_s is None:
+        estimate_s = estimate_offset_s(left, right)
+        how = f"{'assumed, for lack of motion' if estimate_s is None else 'estimated'}; --time-offset overrides it"
+        offset_s = estimate_s or 0.0
+    matches = pair_by_time(left.times_s, right.times_s + offset_s, tolerance=0.5)
+    if not matches:
+        raise UserError(f"{left_path} and {right_path} do not overlap at an offset of {offset_s:g} s.")
+    pairs = [Pair(*match, left_path.stem) for match in matches]
+    note = f"The right video starts {offset_s:+.3f} s after the left ({how})."
+    return Recording(str(left_path), left, right, pairs, notes=[note, *left.damage, *right.damage])
+
+
+def _changes(track: VideoTrack, period_s: float) -> np.ndarray:
+    """(T, BANDS): how each band of rows brightens from tick to tick. Disparity hardly changes a row's mean."""
+    times_s = track.times_s[track.times_s <= SYNC_WINDOW_S]
+    loaders = track.read(range(len(times_s)))
+    means = list(parallel_map(_band_means, loaders))
+    times_s, bands = times_s[[one is not None for one in means]], np.array([one for one in means if one is not None])
+    if not len(bands):
+        raise UserError(f"{track.files[0]}: its first minute cannot be decoded.")
+    ticks = np.arange(0, times_s[-1] + period_s / 2, period_s)
+    changes = np.diff([np.interp(ticks, times_s, band) for band in bands.T], axis=1).T
+    # A few violent frames, such as an exposure step, must not outvote the rest.
+    return np.tanh(changes / (2 * np.abs(changes).mean() + 1e-9)) if changes.size else changes
+
+
+def _band_means(load: Loader) -> np.ndarray | None:
+    try:
+        frame = load()
+    except UserError:
+        return None
+    return np.array([np.mean(cv2.mean(band)[:3]) for band in np.array_split(frame, BANDS)])
+
+
+def estimate_offset_s(left: VideoTrack, right: VideoTrack) -> float | None:
+    """The left clock's time when the right video starts, or None if the videos do not tell."""
+    if min(len(left.times_s), len(right.times_s)) < 8:
+        return None
+    period_s = float(np.median(np.diff(left.times_s)))
+    a, b = _changes(left, period_s), _changes(right, period_s)
+    least = max(4, min(len(a), len(b)) // 3)
+
+    def agreement(lag: int) -> float:
+        x, y = a[max(lag, 0) :], b[max(-lag, 0) :]
+        x, y = x[: len(y)].ravel(), y[: len(x)].ravel()
+        return float(x @ y / (np.linalg.norm(x) * np.linalg.norm(y) + 1e-9))
+
+    lag = max(range(least - len(b), len(a) - least + 1), key=agreement, default=0)
+    return lag * period_s if agreement(lag) > 0.3 else None

@@ -1,0 +1,119 @@
+"""Everything that decides a training run. A preset is one value of `Config`."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, ValidationError, model_validator
+
+from fusedepth.dataset.augment import AugmentConfig
+from fusedepth.errors import UserError, describe_invalid
+from fusedepth.network.config import NetworkConfig
+from fusedepth.settings import Count, Positive, Settings, Share, Weight
+
+Side = Annotated[int, Field(ge=32, le=4096)]
+
+
+class LossConfig(Settings):
+    appearance: Weight = 1.0
+    appearance_scales: Annotated[int, Field(ge=1, le=4)] = 1
+    """How many of the finest scales compare images. Hints act on every active scale."""
+    smoothness: Weight = 0.1
+    left_right: Weight = 0.0
+    """Needs `network.right_view`."""
+    occlusion: Weight = 0.0
+    """DVSO's pull towards the far distance."""
+    hints: Weight = 0.5
+    """The pull towards stereo matching."""
+    too_far: Positive = 1.6
+    """How many times as hard the hints pull on a depth that is too far as on one that is too near."""
+    edges: Weight = 2.0
+    """The pull of depth's gradients towards the hints', which sharpens outlines."""
+    mask_unseen: bool = True
+    """Leave pixels that the other camera cannot see out of the appearance term."""
+
+
+class Phase(Settings):
+    until: Share = 1.0
+    """The share of the run at which this phase ends."""
+    scales: Annotated[int, Field(ge=1, le=4)] = 4
+    """How many of the finest scales are trained."""
+    regularise: bool = True
+    """Whether the smoothness and occlusion terms are on."""
+    zoom: bool = False
+
+
+class Config(Settings):
+    """Fields left as None are chosen from the footage and the machine when a run starts."""
+
+    network: NetworkConfig = NetworkConfig()
+    loss: LossConfig = LossConfig()
+    augment: AugmentConfig = AugmentConfig()
+    phases: Annotated[tuple[Phase, ...], Field(min_length=1)] = (Phase(until=0.8, zoom=True), Phase())
+
+    pretrained: bool = True
+    encoder_weights: str | None = None
+    """A local safetensors file to take the encoder's weights from, instead of the hub."""
+    init: str | None = None
+    """A model to fine-tune. Its network replaces `network`."""
+
+    size: tuple[Side, Side] | None = None
+    """The network's width and height."""
+    max_disparity: Positive | None = None
+    """The largest disparity that the network can give, as a fraction of the width."""
+    start_disparity: Positive | None = None
+    """What the untrained network gives, in the same unit."""
+
+    steps: Count | None = None
+    epochs: Positive | None = None
+    minutes: Positive | None = None
+    batch_size: Count | None = None
+    """Pairs a step on each device."""
+    learning_rate: Positive = 1e-3
+    encoder_rate: Weight | None = None
+    """A pretrained encoder's share of the learning rate. It follows the kind of encoder."""
+    frozen_blocks: Annotated[int, Field(ge=0)] | None = None
+    """How many of a pretrained ViT's first blocks stay as they are, which saves their backward pass."""
+    weight_decay: Weight = 0.01
+    max_gradient_norm: Weight = 2.0
+    """0 turns clipping off."""
+    schedule: Literal["linear", "halving"] = "linear"
+    """Warm up, hold and fall to zero; or the paper's halving at 60% and 80%."""
+
+    holdout: Annotated[float, Field(ge=0, le=0.5)] = 0.05
+    """The share of the footage kept back to pick the model. With 0, the last weights are saved."""
+    thin: bool = True
+    """Drop frames that hardly differ from the one before."""
+    cache_gb: Positive = 32.0
+    """The most disk that decoded footage may take. Longer footage is sampled evenly."""
+    post_process: bool = False
+    """Whether the model blends in its prediction for the mirrored image by default."""
+
+    seed: Annotated[int, Field(ge=0)] = 0
+    precision: Literal["auto", "bfloat16", "float32"] = "auto"
+    compile: bool | None = None
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if sum(length is not None for length in (self.steps, self.epochs, self.minutes)) > 1:
+            raise ValueError("give only one of steps, epochs and minutes")
+        if self.loss.left_right and not self.network.right_view:
+            raise ValueError("loss.left_right needs network.right_view")
+        ends = [phase.until for phase in self.phases]
+        if ends != sorted(ends) or ends[-1] != 1:
+            raise ValueError("phases must be in order, and the last must end at 1")
+        return self
+
+    def changed(self, changes: dict[str, Any], source: str = "options") -> "Config":
+        """A copy with nested `changes` applied and checked. `source` names them in the error."""
+        values = self.model_dump()
+        if changes.keys() & set(LENGTHS):
+            values |= dict.fromkeys(LENGTHS)
+        for key, value in changes.items():
+            nested = isinstance(value, dict) and isinstance(values.get(key), dict)
+            values[key] = values[key] | value if nested else value
+        try:
+            return Config.model_validate(values)
+        except ValidationError as error:
+            raise UserError(f"{source}: {describe_invalid(error)}.") from None
+
+
+LENGTHS = ("steps", "epochs", "minutes")

@@ -1,0 +1,74 @@
+"""The recipes, and how a config file and options are laid over them."""
+
+from pathlib import Path
+from typing import Any
+
+from fusedepth.dataset.augment import AugmentConfig
+from fusedepth.errors import UserError
+from fusedepth.files import read_toml
+from fusedepth.network.config import NetworkConfig
+from fusedepth.training.config import Config, LossConfig, Phase
+
+PRESETS = {
+    "accurate": Config(),
+    "fast": Config(
+        network=NetworkConfig(
+            encoder="mobilenetv3_large_100.ra_in1k",
+            fused_widths=(8, 16, 32, 64, 96),
+            decoder_widths=(8, 16, 32, 64),
+            refinement_widths=(8,),
+        ),
+        learning_rate=2e-3,
+    ),
+    "paper": Config(
+        network=NetworkConfig(
+            encoder="vgg14",
+            fused_widths=(32, 64, 128, 256, 256, 256, 256),
+            decoder_widths=(32, 64, 128, 256, 256, 512),
+            refinement_widths=(32, 32, 16),
+            activation="elu",
+            right_view=True,
+        ),
+        loss=LossConfig(appearance_scales=4, left_right=1.0, occlusion=0.01, hints=0.0, edges=0.0, mask_unseen=False),
+        augment=AugmentConfig(
+            recolour=0.5, brightness=(0.5, 2.0), channel_gain=(0.8, 1.2), recolour_targets=True, max_zoom=1.0
+        ),
+        phases=(Phase(until=5 / 7), Phase(until=6 / 7, scales=2), Phase(scales=2, regularise=False)),
+        pretrained=False,
+        size=(1024, 384),
+        max_disparity=0.3,
+        epochs=70,
+        batch_size=8,
+        learning_rate=1e-4,
+        weight_decay=0.0,
+        max_gradient_norm=0.0,
+        schedule="halving",
+        holdout=0.0,
+        thin=False,
+        cache_gb=160.0,
+        post_process=True,
+    ),
+}
+
+# A ViT learns little from an afternoon's footage alone.
+SCRATCH_ENCODER = "resnet18"
+FINE_TUNING_RATE = 0.3  # of the preset's
+
+
+def build_config(preset: str, file: Path | None, options: dict[str, Any]) -> Config:
+    """The preset, then the file, then the options."""
+    layers = [(read_toml(file), str(file))] if file else []
+    layers.append((options, "options"))
+    config = PRESETS[preset]
+    for changes, source in layers:
+        config = config.changed(changes, source)
+
+    network_keys = {key for changes, _ in layers for key in changes.get("network", {})}
+    if config.init:
+        if options.get("network"):
+            raise UserError("--init takes its network from the model, so it cannot be combined with network options.")
+        if not any("learning_rate" in changes for changes, _ in layers):
+            config = config.changed({"learning_rate": FINE_TUNING_RATE * config.learning_rate})
+    elif preset == "accurate" and not config.pretrained and "encoder" not in network_keys:
+        config = config.changed({"network": {"encoder": SCRATCH_ENCODER}})
+    return config
