@@ -16,10 +16,10 @@ from helpers import write_video
 from peers import DepthAnything, Monodepth2
 
 from fusedepth import load
+from fusedepth.cli.memory import reuse_freed_memory
 from fusedepth.exporting.export import write_graph
 from fusedepth.geometry.view import resize
 from fusedepth.media.images import decode_image, images_in, write_image
-from fusedepth.memory import reuse_freed_memory
 from fusedepth.model.camera_options import CameraOptions
 from fusedepth.model.routes import CameraChoice
 from fusedepth.parallel import parallel_map

@@ -19,11 +19,11 @@ def test_a_version_1_model_gives_its_depth():
 
 
 def test_a_version_1_checkpoint_resumes_with_its_config(cli, scenes, tmp_path):
-    tensors, content = read_tensors(CHECKPOINT, FORMAT_1 / "checkpoint.safetensors")
+    tensors, metadata = read_tensors(CHECKPOINT, FORMAT_1 / "checkpoint.safetensors")
     weights = read_model(FORMAT_1 / "model.safetensors")[0].state_dict()
     assert all(torch.equal(tensors[f"network/{name}"], weight) for name, weight in weights.items())
 
-    state = RunState.model_validate_json(content)
+    state = RunState.model_validate_json(metadata[CHECKPOINT.key])
     state.request.source = Source(data=scenes / "few")  # a checkpoint remembers where its footage lies
     write_tensors(CHECKPOINT, tmp_path / "run/checkpoint.safetensors", tensors, state)
     cli("train", scenes / "few", "--out", "run").refused("after an upgrade", "config.toml")

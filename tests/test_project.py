@@ -1,3 +1,4 @@
+import ast
 import re
 import subprocess
 import sys
@@ -8,15 +9,42 @@ from fusedepth.calibration.formats import Document, FrameFacts
 from fusedepth.recordings.source import Source, expand_manifest
 
 ROOT = Path(__file__).parents[1]
-LAYERS = ["geometry", "data", "network", "inference", "evaluation", "training", "demo", "cli"]
+SOURCE = ROOT / "src/fusedepth"
+LAYERS = [
+    "errors settings",
+    "progress geometry",
+    "files parallel hardware replay",
+    "media",
+    "calibration",
+    "recordings network",
+    "model",
+    "hints",
+    "inspection",
+    "dataset prediction exporting",
+    "evaluation",
+    "training",
+    "api",
+    "demo",
+    "cli",
+    "__main__ __init__",
+]
+
+
+def imported_names(path):
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            assert not node.level, path
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
 
 
 def test_imports_point_one_way():
-    for number, layer in enumerate(LAYERS):
-        for path in (ROOT / "src/fusedepth" / layer).rglob("*.py"):
-            imported = set(re.findall(r"from fusedepth\.(\w+)", path.read_text()))
-            assert not imported & set(LAYERS[number + 1 :]), path
-            assert layer != "geometry" or imported <= {"geometry"}, path
+    ranks = {name: rank for rank, names in enumerate(LAYERS) for name in names.split()}
+    for path in SOURCE.rglob("*.py"):
+        own = path.relative_to(SOURCE).parts[0].removesuffix(".py")
+        used = {name.split(".")[1] for name in imported_names(path) if name.startswith("fusedepth.")} - {own}
+        assert all(ranks[name] < ranks[own] for name in used), path
 
 
 def test_help_imports_nothing_heavy():
@@ -25,7 +53,8 @@ def test_help_imports_nothing_heavy():
 
 
 def test_the_docs_example_files_are_read(tmp_path):
-    *rigs, manifest = re.findall(r"```toml\n(.*?)```", (ROOT / "docs/formats.md").read_text(), re.DOTALL)
+    pages = "".join((ROOT / f"docs/{name}.md").read_text() for name in ("calibrations", "recordings"))
+    *rigs, manifest = re.findall(r"```toml\n(.*?)```", pages, re.DOTALL)
     for text in rigs:
         calibration = read_calibration([Document(Path("rig.toml"), text)], FrameFacts((640, 480)))
         assert calibration.rectification.rig.baseline_m == 0.12

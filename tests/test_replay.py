@@ -12,6 +12,7 @@ from torch.utils._pytree import tree_leaves
 
 import fusedepth
 from fusedepth.media.images import images_in
+from fusedepth.progress import reporting_to
 from fusedepth.recordings.source import Source
 from fusedepth.replay import Replay
 from fusedepth.training.presets import PRESETS
@@ -107,7 +108,8 @@ def test_replayed_predictions_are_the_plain_ones(trained, scenes, device):
     assert np.allclose(replayed, [model.predict(image) for image in images], rtol=1e-3)
 
 
-def test_a_function_that_cannot_be_recorded_still_runs(device, capsys):
-    replay = Replay(lambda tensors: tensors[0] * tensors[0].item(), device)
-    assert [replay([torch.full((), float(n), device=device)]).item() for n in range(5)] == [0, 1, 4, 9, 16]
-    assert capsys.readouterr().err.count("without a CUDA graph") == 1
+def test_a_function_that_cannot_be_recorded_still_runs(device):
+    replay, heard = Replay(lambda tensors: tensors[0] * tensors[0].item(), device), []
+    with reporting_to(heard.append):
+        assert [replay([torch.full((), float(n), device=device)]).item() for n in range(5)] == [0, 1, 4, 9, 16]
+    assert ["without a CUDA graph" in one.text for one in heard] == [True]

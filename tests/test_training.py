@@ -138,7 +138,7 @@ def test_one_pair_of_any_shape_trains(cli, tmp_path, size):
     cli("train", "l.png", "--right", "r.png", "--out", "run", *options).ok()
     model = fusedepth.load("run")
     assert model.predict("l.png").shape == size[::-1]
-    assert np.divide(*model.info.config.size) == pytest.approx(np.divide(*size), rel=0.05)
+    assert np.divide(*model.info.cameras[0].view.camera.size) == pytest.approx(np.divide(*size), rel=0.05)
 
 
 def test_rigs_of_other_shapes_are_fitted_in_without_squashing(scenes, tmp_path):
@@ -321,7 +321,7 @@ def test_a_full_disk_leaves_the_last_checkpoint(cli, scenes, tmp_path, monkeypat
     monkeypatch.setattr(Learner, "step", filling)
     monkeypatch.setattr("fusedepth.training.loop.CHECKPOINT_EVERY_S", 0)
     cli("train", scenes / "few", "--out", "run", *tiny_options(tmp_path, steps=5)).refused("No space left")
-    assert '"step":1,' in read_tensors(CHECKPOINT, tmp_path / "run/checkpoint.safetensors")[1]
+    assert '"step":1,' in read_tensors(CHECKPOINT, tmp_path / "run/checkpoint.safetensors")[1][CHECKPOINT.key]
     assert not list((tmp_path / "run").glob(".partial*"))
 
 
@@ -363,8 +363,12 @@ def test_fine_tuning_starts_from_the_model_and_remembers_its_footage(cli, traine
     assert relative_gap(after.predict(image), before.predict(image)) < 0.03
     assert after.info.sequences == ["few", "train"]
     cli("train", scenes / "few", "--out", "plain", "--init", trained, "--steps", 1).ok()
-    config = fusedepth.load("plain").info.config
-    assert (config.size, config.network, config.encoder_rate) == (TINY.size, TINY.network, 0.5)
+    info = fusedepth.load("plain").info
+    assert (info.cameras[0].view.camera.size, info.network, info.training["encoder_rate"]) == (
+        TINY.size,
+        TINY.network,
+        0.5,
+    )
     cli("train", scenes / "few", "--out", "run", "--init", "run", "--overwrite").refused("another --out")
 
 

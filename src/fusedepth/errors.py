@@ -1,15 +1,55 @@
 """The one error that users are meant to see."""
 
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.util import find_spec
+from typing import TYPE_CHECKING
 
-from pydantic import ValidationError
+if TYPE_CHECKING:
+    from pydantic import ValidationError
+
+
+_OPTION = re.compile(r"(?<![^\s(])--(no-)?([a-z]+(?:-[a-z]+)*)(?=[\s.,;:)]|$)")
+_SWITCHES = "allow_unfamiliar fisheye grey median_scaling overwrite post_process rectified resized swap".split()
+_KEYWORDS = {"pp": "post_process", "format": "formats"}
 
 
 class UserError(Exception):
-    """A mistake in the input. The message gives the file, the cause and the fix."""
+    """A mistake in the input. The message gives the file, the cause and the fix.
+
+    Messages name options as the commands do. `in_python_words` turns them into keywords for Python's callers.
+    """
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message)
+        self.for_commands = message
 
 
-def describe_invalid(error: ValidationError) -> str:
+def python_words(message: str, **keywords: str) -> str:
+    """`--time-offset` becomes `time_offset=`. `keywords` has those that are named otherwise."""
+
+    def keyword(option: re.Match[str]) -> str:
+        name = option[2].replace("-", "_")
+        name = (_KEYWORDS | keywords).get(name, name)
+        return f"{name}={'False' if option[1] else 'True' if name in _SWITCHES else ''}"
+
+    return _OPTION.sub(keyword, message)
+
+
+@contextmanager
+def in_python_words(**keywords: str) -> Iterator[None]:
+    """Wraps each public function. The system's refusals, such as a full disk, are the user's to mend too."""
+    try:
+        yield
+    except UserError as error:
+        error.args = (python_words(error.for_commands, **keywords),)
+        raise
+    except OSError as error:
+        raise UserError(str(error)) from error
+
+
+def describe_invalid(error: "ValidationError") -> str:
     """One short line for settings that failed their checks."""
     reasons = {"unexpected_keyword_argument": "unknown key", "extra_forbidden": "unknown key"}
     return "; ".join(

@@ -6,7 +6,7 @@ from threading import get_ident
 import torch
 from torch import Tensor
 
-from fusedepth.console import warn
+from fusedepth.progress import warn
 
 WARM_UP_CALLS = 2  # cuDNN's search and compiling happen in these, and cannot be recorded
 

@@ -52,7 +52,7 @@ def load_documents(paths: Iterable[Path]) -> list[Document]:
         if not found or not reader_of(found[0]):
             raise UserError(
                 f"{path}: not a calibration that fusedepth knows (KITTI, OpenCV, ROS, Kalibr, EuRoC, ZED, "
-                "Middlebury, Cityscapes). Type its values into a rig file: see docs/formats.md."
+                "Middlebury, Cityscapes). Type its values into a rig file: see docs/calibrations.md."
             )
         documents += found
     return documents

@@ -1,4 +1,4 @@
-"""Our own rig file: TOML that a person can type. docs/formats.md describes it."""
+"""Our own rig file: TOML that a person can type. docs/calibrations.md describes it."""
 
 import tomllib
 from typing import Any

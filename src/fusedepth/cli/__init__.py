@@ -1,12 +1,16 @@
 """The command line. Commands import their work when they run, which keeps `--help` quick."""
 
 import sys
+import warnings
+from contextlib import closing
 from typing import Annotated
 
 import typer
 
 from fusedepth.cli import calibrate, check, demo, evaluate, export, predict, train
-from fusedepth.memory import collect_garbage_seldom, reuse_freed_memory
+from fusedepth.cli.memory import collect_garbage_seldom, reuse_freed_memory
+from fusedepth.errors import UserError
+from fusedepth.progress import Progress, ProgressBar, reporting_to
 
 app = typer.Typer(
     help="Teach one camera to see depth in metres, from stereo footage and no labels.",
@@ -45,12 +49,11 @@ def _top(
 def main(arguments: list[str] | None = None) -> None:
     reuse_freed_memory()
     collect_garbage_seldom()
+    # `check_size` has the stricter limit and the better message.
+    warnings.filterwarnings("ignore", "Image size .* exceeds limit")
     try:
-        app(arguments, prog_name="fusedepth")
-    except Exception as error:
-        from fusedepth.errors import UserError
-
-        if not isinstance(error, UserError | OSError):
-            raise
-        print(f"Error: {error}", file=sys.stderr)
+        with closing(ProgressBar()) as bar, reporting_to(bar):
+            app(arguments, prog_name="fusedepth")
+    except (UserError, OSError) as error:
+        bar(Progress(f"Error: {error.for_commands if isinstance(error, UserError) else error}"))
         sys.exit(1)

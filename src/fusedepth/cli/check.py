@@ -25,11 +25,11 @@ def check(
 ) -> None:
     """Show the rig as understood, and find faults before training does."""
     source = options.source_of(locals())
-    from fusedepth.console import say, say_some
     from fusedepth.errors import UserError
     from fusedepth.inspection.footage import inspect_source, raise_faults
     from fusedepth.inspection.summary import check_picture, summary_json, summary_text
     from fusedepth.media.images import write_image
+    from fusedepth.progress import say, say_some
 
     footage = inspect_source(source)
     inputs = {

@@ -36,13 +36,13 @@ def evaluate(
     as_json: options.Json = False,
 ) -> None:
     """Score models against ground truth."""
-    from fusedepth.console import say
     from fusedepth.errors import UserError
     from fusedepth.evaluation.evaluate import Benchmark, evaluation_report
     from fusedepth.evaluation.scoring import compare, table_text
     from fusedepth.evaluation.subjects import DisparitySubject, ModelSubject, Subject
     from fusedepth.model.camera_options import CameraOptions
     from fusedepth.model.loading import load
+    from fusedepth.progress import say
 
     if report.suffix.lower() != ".html":
         raise UserError(f"{report}: --report must end in .html.")

@@ -10,13 +10,13 @@ import numpy as np
 from filelock import FileLock
 from pydantic import BaseModel
 
-from fusedepth.console import track
 from fusedepth.dataset.preparation import Prepared, Preparer
 from fusedepth.errors import UserError
 from fusedepth.files import atomic, cache_folder, write_bytes
 from fusedepth.geometry.camera import Rig, Size
 from fusedepth.inspection.footage import Footage
 from fusedepth.parallel import parallel_map
+from fusedepth.progress import track
 
 VERSION = 1  # raise it when what is stored changes
 ENTRY_PREFIX = "fusedepth-pairs-"  # nothing else in the cache's folder is ever deleted

@@ -7,7 +7,6 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from fusedepth.console import say
 from fusedepth.demo.scenes import STREET_RIG, save_scenes, street
 from fusedepth.errors import UserError
 from fusedepth.evaluation.evaluate import Benchmark
@@ -19,6 +18,7 @@ from fusedepth.media.colours import colour_depth, scale_bar, write_label
 from fusedepth.media.images import decode_image, write_image
 from fusedepth.model.camera_options import CameraOptions
 from fusedepth.model.loading import load
+from fusedepth.progress import say
 from fusedepth.recordings.source import Source
 from fusedepth.training.presets import PRESETS
 from fusedepth.training.train import train

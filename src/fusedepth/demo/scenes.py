@@ -7,12 +7,12 @@ import cv2
 import numpy as np
 import tomli_w
 
-from fusedepth.console import track
 from fusedepth.demo.render import Box, Scene, render
 from fusedepth.files import write_bytes
 from fusedepth.geometry.camera import Camera, Rig
 from fusedepth.media.images import write_image
 from fusedepth.parallel import parallel_map
+from fusedepth.progress import track
 
 Random = np.random.Generator
 

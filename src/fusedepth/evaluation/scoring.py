@@ -4,12 +4,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from fusedepth.console import track
 from fusedepth.errors import UserError
 from fusedepth.evaluation.frames import MIN_DEPTH_M, Frame, Truth
 from fusedepth.evaluation.metrics import TITLES, Scores, mean_scores
 from fusedepth.evaluation.subjects import Subject
 from fusedepth.parallel import parallel_map
+from fusedepth.progress import track
 
 DISTANCE_EDGES_M = np.array([0, 0.5, 1, 2, 3, 5, 10, 15, 20, 30, 40, 60, 80, 160, np.inf])
 

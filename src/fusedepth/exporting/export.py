@@ -92,9 +92,8 @@ def export(model: TorchModel, path: Path, size: Size, choice: CameraChoice) -> f
     trained, view = route.trained, route.view
     if route.is_joined:
         raise UserError(f"--size {size[0]}x{size[1]} holds both views. Give the size of the left one.")
-    config = model.info.config.changed({"post_process": model.post_process})
     camera = replace(trained, view=view, rectified=view.lens.camera if view.lens.is_ideal else trained.rectified)
-    info = model.info.model_copy(update={"cameras": [camera], "config": config})
+    info = model.info.model_copy(update={"cameras": [camera], "post_process": model.post_process})
     lens = view.lens.camera
     metadata = MODEL.metadata(info) | {
         name: str(getattr(lens, name)) for name in ("width", "height", "fx", "fy", "cx", "cy")

@@ -6,12 +6,12 @@ import cv2
 import numpy as np
 
 from fusedepth.calibration.rig_file import raw_rig_text
-from fusedepth.console import track
 from fusedepth.errors import UserError
 from fusedepth.geometry.camera import Camera, Size
 from fusedepth.geometry.view import Lens
 from fusedepth.media.images import eight_bit, grey
 from fusedepth.parallel import parallel_map
+from fusedepth.progress import track
 from fusedepth.recordings import open_recordings
 from fusedepth.recordings.recording import Frames, attempt
 from fusedepth.recordings.source import Source

@@ -1,6 +1,5 @@
 """Reading and writing single images."""
 
-import warnings
 from collections.abc import Iterable
 from io import BytesIO
 from pathlib import Path
@@ -100,10 +99,6 @@ def encode_image(pixels: np.ndarray, suffix: str) -> bytes:
 def write_image(path: Path, pixels: np.ndarray) -> None:
     with atomic(path) as scratch:
         scratch.write_bytes(encode_image(pixels, path.suffix))
-
-
-# `check_size` has the stricter limit and the better message.
-warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 
 
 def grey(image: np.ndarray) -> np.ndarray:

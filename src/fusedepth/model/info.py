@@ -1,24 +1,33 @@
-"""What a model file, a checkpoint or an exported graph says about itself. Needs no PyTorch."""
+"""What a model file or an exported graph says about itself. Needs no PyTorch."""
 
+import json
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from fusedepth.errors import UserError
+from fusedepth.model.migrations import migrated_model
 from fusedepth.model.routes import TrainedCamera
-from fusedepth.training.config import Config
+from fusedepth.network.config import NetworkConfig
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MODEL_NAME = "model.safetensors"
 
 
-class ModelInfo(BaseModel):
-    config: Config
+class ModelInfo(BaseModel, frozen=True):
+    network: NetworkConfig
     cameras: list[TrainedCamera]
     is_metric: bool
     sequences: list[str]
     """The names of the sequences that the model has seen, those before fine-tuning included."""
+    post_process: bool
+    """Whether it blends in its prediction for the mirrored image by default."""
+    max_zoom: float
+    """How far training enlarged its pictures, and so how far a longer lens's may be enlarged."""
+    training: dict[str, Any]
+    """The run's settings, for people to read. Nothing depends on them."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +40,7 @@ class Kind:
     def metadata(self, content: BaseModel) -> dict[str, str]:
         return {"format_version": str(FORMAT_VERSION), self.key: content.model_dump_json()}
 
-    def content(self, metadata: dict[str, str], path: Path) -> str:
+    def version(self, metadata: dict[str, str], path: Path) -> int:
         version = metadata.get("format_version", "")
         if version.isdecimal() and int(version) > FORMAT_VERSION:
             raise UserError(
@@ -40,14 +49,15 @@ class Kind:
             )
         if self.key not in metadata or not version.isdecimal():
             raise UserError(f"{path}: not a fusedepth {self.noun}.")
-        return metadata[self.key]
+        return int(version)
 
 
 MODEL = Kind("fusedepth_model", "model")
 
 
-def info_from(content: str, path: Path) -> ModelInfo:
+def info_from(metadata: dict[str, str], path: Path) -> ModelInfo:
+    version = MODEL.version(metadata, path)
     try:
-        return ModelInfo.model_validate_json(content)
-    except ValidationError:
+        return ModelInfo.model_validate(migrated_model(json.loads(metadata[MODEL.key]), version))
+    except (ValueError, KeyError, TypeError):
         raise UserError(f"{path}: the model's description is damaged. Copy the file again.") from None

@@ -52,5 +52,5 @@ def load(
     from fusedepth.model.torch_model import TorchModel
 
     network, info = read_model(path)
-    blends = info.config.post_process if post_process is None else post_process
+    blends = info.post_process if post_process is None else post_process
     return TorchModel(network, info, pick_device(device), precision, blends)

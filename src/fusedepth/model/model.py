@@ -66,9 +66,7 @@ class Model(ABC):
         return self.depth_from(given, self.run([given])[0])
 
     def route(self, size: Size, choice: CameraChoice) -> Route:
-        config = self.info.config
-        max_zoom = config.augment.max_zoom if any(phase.zoom for phase in config.phases) else 1.0
-        return route_for(size, choice, tuple(self.info.cameras), max_zoom)
+        return route_for(size, choice, tuple(self.info.cameras), self.info.max_zoom)
 
     def prepare(self, image: ImageLike, choice: CameraChoice) -> Input:
         if isinstance(image, np.ndarray):

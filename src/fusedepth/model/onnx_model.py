@@ -7,7 +7,7 @@ import numpy as np
 
 from fusedepth.errors import UserError, require_extra
 from fusedepth.geometry.view import resize
-from fusedepth.model.info import MODEL, info_from
+from fusedepth.model.info import info_from
 from fusedepth.model.model import Input, Model
 from fusedepth.model.routes import SAME_FOCAL, Route
 
@@ -26,10 +26,10 @@ class OnnxModel(Model):
             self.session = onnxruntime.InferenceSession(str(path), options, providers)
         except Exception:  # ONNX Runtime's errors share no base class
             raise UserError(f"{path}: truncated, or not an ONNX file. Export it again.") from None
-        info = info_from(MODEL.content(self.session.get_modelmeta().custom_metadata_map, path), path)
-        if post_process not in (None, info.config.post_process):
+        info = info_from(self.session.get_modelmeta().custom_metadata_map, path)
+        if post_process not in (None, info.post_process):
             raise UserError(f"{path}: post-processing is fixed on export. Export again with --pp or --no-pp.")
-        super().__init__(info, info.config.post_process)
+        super().__init__(info, info.post_process)
         self.view = info.cameras[0].view
 
     def pixels_for(self, frame: np.ndarray, route: Route) -> np.ndarray:

@@ -9,7 +9,6 @@ import torch
 from torch import Tensor, nn
 
 from fusedepth.hardware import uses_bfloat16
-from fusedepth.memory import reuse_freed_memory
 from fusedepth.model.folding import with_norms_folded
 from fusedepth.model.info import ModelInfo
 from fusedepth.model.model import Input, Model
@@ -38,11 +37,9 @@ class TorchModel(Model):
                 for layer in part.modules():
                     if isinstance(layer, nn.Conv2d | nn.Linear):
                         layer.bfloat16()
-        if device.type == "cpu":
-            reuse_freed_memory()
-            if self.bfloat16 and uses_bfloat16(device, "auto"):
-                network.encoder.unfuse_attention()
-                pack_linear_layers(network.encoder)
+        if device.type == "cpu" and self.bfloat16 and uses_bfloat16(device, "auto"):
+            network.encoder.unfuse_attention()
+            pack_linear_layers(network.encoder)
         self.replay = Replay(self._forward, device) if can_replay(device) else None
         self._turn = Lock() if self.replay else nullcontext()  # a graph has one set of buffers
 

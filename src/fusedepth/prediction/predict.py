@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 
-from fusedepth.console import say, track, warn
 from fusedepth.errors import UserError
 from fusedepth.media.colours import Span, depth_picture, span_of
 from fusedepth.media.images import decode_image
@@ -17,6 +16,7 @@ from fusedepth.model.model import Input, Model
 from fusedepth.model.pipeline import predict_stream
 from fusedepth.prediction.jobs import Job, claim_outputs, find_jobs
 from fusedepth.prediction.writers import Writer
+from fusedepth.progress import say, track, warn
 from fusedepth.recordings.tracks import VideoTrack
 
 SPAN_SAMPLES = 8

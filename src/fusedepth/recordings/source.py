@@ -1,5 +1,6 @@
 """What the user says about a recording, on the command line or in a manifest."""
 
+from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,7 +11,7 @@ from fusedepth.files import read_toml
 from fusedepth.media.layout import Layout
 from fusedepth.settings import Positive, Settings
 
-Paths = Annotated[tuple[Path, ...], BeforeValidator(lambda one: (one,) if isinstance(one, str) else one)]
+Paths = Annotated[tuple[Path, ...], BeforeValidator(lambda one: (one,) if isinstance(one, str | PathLike) else one)]
 
 
 class Source(Settings):

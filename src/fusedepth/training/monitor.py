@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 from torch import Tensor
 
-from fusedepth.console import progress_bar, say
 from fusedepth.dataset.batches import Batch
 from fusedepth.media.colours import colour_depth, span_of
+from fusedepth.progress import Progress, report, say
 from fusedepth.training.validation import Validation
 
 
@@ -20,9 +20,6 @@ class Monitor:
         self.images_per_step = images_per_step
         self.start = time.monotonic(), step, progress
         self.images_per_s, self.left_s, self.validation = 0.0, 0.0, ""
-        self.bar = progress_bar()
-        self.task = self.bar.add_task("Training", total=1000, completed=int(progress * 1000))
-        self.bar.start()
 
     def stepped(self, step: int, progress: float) -> None:
         started_s, first_step, first_progress = self.start
@@ -30,7 +27,7 @@ class Monitor:
         self.images_per_s = (step - first_step) * self.images_per_step / elapsed_s
         self.left_s = elapsed_s * (1 - progress) / max(progress - first_progress, 1e-9)
         text = f"step {step}, {self.images_per_s:.1f} images/s{self.validation}"
-        self.bar.update(self.task, completed=progress * 1000, description=text)
+        report(Progress(text, progress))
 
     def validated(self, result: Validation, progress: float, example: tuple[Batch, Tensor]) -> None:
         self.start = time.monotonic(), result.step, progress  # so that rates forget the time spent compiling
@@ -55,5 +52,4 @@ class Monitor:
         self.board.add_image("validation/depth", np.vstack(rows), result.step, dataformats="HWC")
 
     def close(self) -> None:
-        self.bar.stop()
         self.board.close()

@@ -5,7 +5,6 @@ from typing import Any
 
 import torch
 
-from fusedepth.console import warn
 from fusedepth.geometry.camera import Rig, Size, same_aspect
 from fusedepth.hardware import can_compile
 from fusedepth.inspection.footage import Footage
@@ -13,6 +12,7 @@ from fusedepth.model.info import ModelInfo
 from fusedepth.network.depth_network import DepthNetwork
 from fusedepth.network.encoders import ViTEncoder
 from fusedepth.parallel import CORES
+from fusedepth.progress import warn
 from fusedepth.training.config import Config
 
 GPU_PIXELS, CPU_PIXELS = 640 * 192, 320 * 96
@@ -59,7 +59,7 @@ def fit_to_network(config: Config, network: DepthNetwork, parent: ModelInfo | No
     if parent:
         size = parent.cameras[0].view.camera.size
         changes["size"] = config.size or (size if same_aspect(size, frame) else network_size(frame, math.prod(size)))
-        changes["network"] = parent.config.network.model_dump()
+        changes["network"] = parent.network.model_dump()
     return config.changed(changes)
 
 

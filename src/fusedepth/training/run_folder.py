@@ -61,9 +61,9 @@ class RunFolder:
             if taken := [path for path in (self.model, self.config, self.report) if path.exists()]:
                 raise UserError(f"{self.path}: already holds {taken[0].name}. {fix}")
             return None
-        tensors, content = read_tensors(CHECKPOINT, self.checkpoint)
+        tensors, metadata = read_tensors(CHECKPOINT, self.checkpoint)
         try:
-            state = RunState.model_validate_json(content)
+            state = RunState.model_validate_json(metadata[CHECKPOINT.key])
         except ValidationError:
             raise UserError(f"{self.checkpoint}: is damaged. {fix}") from None
         if state.progress >= 1:

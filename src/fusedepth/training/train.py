@@ -5,22 +5,20 @@ from pathlib import Path
 
 import torch
 
-from fusedepth.console import console, say, say_some, warn
 from fusedepth.dataset.batches import Loader
-from fusedepth.dataset.cache import CachedFootage, cache_footage
+from fusedepth.dataset.cache import cache_footage
 from fusedepth.dataset.dataset import Dataset, split_dataset
 from fusedepth.errors import UserError
 from fusedepth.hardware import describe
 from fusedepth.inspection.footage import Footage, inspect_source, raise_faults
 from fusedepth.inspection.summary import check_picture, summary_text
 from fusedepth.media.images import write_image
-from fusedepth.memory import reuse_freed_memory
 from fusedepth.model.file import read_model
 from fusedepth.model.info import ModelInfo
 from fusedepth.model.loading import locate_model
-from fusedepth.model.routes import TrainedCamera, png_text
 from fusedepth.network.depth_network import DepthNetwork
 from fusedepth.network.pretrained import encoder_weights_file
+from fusedepth.progress import reporting_to, say, say_some, warn
 from fusedepth.recordings.source import Source
 from fusedepth.training import plan
 from fusedepth.training.config import Config
@@ -29,6 +27,7 @@ from fusedepth.training.loop import Run, train_loop
 from fusedepth.training.run_folder import Request, RunFolder, RunState
 from fusedepth.training.run_report import write_run_report
 from fusedepth.training.team import Team, join_team
+from fusedepth.training.trained_camera import trained_camera
 
 
 def train(
@@ -43,9 +42,7 @@ def train(
     """Train into `out`, or resume the run there. `started_s` is when the command began, by `time.monotonic`."""
     started_s = started_s or time.monotonic()
     folder = RunFolder(out)
-    reuse_freed_memory()
-    with join_team(device) as team:
-        console.quiet = not team.leads
+    with join_team(device) as team, reporting_to(None if team.leads else lambda _: None):
         try:
             run = prepare_run(
                 Request(source=source.relative_to(Path.cwd()), config=config),
@@ -154,25 +151,14 @@ def starting_network(config: Config, is_resumed: bool) -> tuple[DepthNetwork, Mo
     return DepthNetwork(config.network, weights), None
 
 
-def trained_camera(part: CachedFootage) -> TrainedCamera:
-    footage, layout = part.footage, part.footage.recording.layout
-    view = footage.rectification.views(part.rig)[0]
-    return TrainedCamera(
-        view,
-        footage.rig.left,
-        footage.rig.baseline_m,
-        footage.white_level,
-        layout,
-        swapped=layout is not None and footage.recording.swapped,
-        mask_png=png_text(part.valid[0] | ~view.valid) if footage.masks else None,
-    )
-
-
 def describe_model(config: Config, dataset: Dataset, earlier_sequences: list[str]) -> ModelInfo:
     return ModelInfo(
+        network=config.network,
+        post_process=config.post_process,
+        max_zoom=config.augment.max_zoom if any(phase.zoom for phase in config.phases) else 1.0,
         # A model gets shared, and the paths on this machine are nobody else's business.
-        config=config.changed({"init": None, "encoder_weights": None}),
-        cameras=list(dict.fromkeys(map(trained_camera, dataset.parts))),
+        training=config.model_dump(mode="json", exclude={"init", "encoder_weights"}),
+        cameras=list(dict.fromkeys(trained_camera(part.footage, part.rig, part.valid[0]) for part in dataset.parts)),
         is_metric=dataset.parts[0].footage.is_metric,
         sequences=sorted({*dataset.sequences, *earlier_sequences}),
     )

@@ -1,0 +1,1 @@
+"""The public functions, one file each. A command parses its options, calls one of these and prints the result."""
