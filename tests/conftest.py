@@ -51,7 +51,8 @@ def scenes(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def trained(scenes, tmp_path_factory):
-    """A run folder whose model has really learnt the scenes."""
-    out = tmp_path_factory.mktemp("run")
-    train(Source(data=scenes / "train"), TINY.changed({"steps": 400}), out, device="cpu")
+    """A run folder whose model has really learnt the scenes. FUSEDEPTH_TEST_MODEL keeps it between test runs."""
+    out = Path(os.environ.get("FUSEDEPTH_TEST_MODEL") or tmp_path_factory.mktemp("run"))
+    if not (out / "report.html").exists():
+        train(Source(data=scenes / "train"), TINY.changed({"steps": 400}), out, device="cpu")
     return out
