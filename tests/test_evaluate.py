@@ -1,4 +1,5 @@
 import shutil
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -128,13 +129,30 @@ def test_the_depth_protocol_reads_each_kind_of_map(cli, trained, scenes, tmp_pat
 
 def test_models_are_compared_on_the_same_pixels():
     truth = Truth(np.full((1, 4), 10.0))
-    whole, partial = (
+    whole, part = (
         SimpleNamespace(name="", depth_m=lambda *_, row=row: np.array([row]), notes=lambda _: [])
         for row in ([11, 11, 11, 30.0], [12, 12, 12, np.nan])
     )
-    results = compare([whole, partial], [Frame(Path("a.png"), lambda: truth, None, 0)])
+    results = compare([whole, part], [Frame(Path("a.png"), lambda: truth, None, 0)])
     assert [result.scores["abs_rel"] for result in results] == pytest.approx([0.1, 0.2])
     assert all("25.0% of the truth" in result.notes[0] for result in results)
+
+
+def test_thin_things_are_pooled_over_the_images():
+    def scene(*poles):
+        depth_m = np.full((10, 200), 70.0)
+        for start, width, distance_m in poles:
+            depth_m[:, start : start + width] = distance_m
+        return depth_m
+
+    # The window is 7 pixels: the second and third things are too wide and too far to be thin.
+    truths = [scene((10, 6, 10), (50, 7, 10), (90, 2, 41)), scene((10, 2, 10)), scene()]
+    truths[0][:, 17:40] = 0
+    depths = [scene((10, 6, 12)), scene((10, 2, 13)), scene()]
+    subject = SimpleNamespace(name="", depth_m=lambda frame, _: depths[frame.position], notes=lambda _: [])
+    frames = [Frame(Path("a.png"), partial(Truth, truth), None, index) for index, truth in enumerate(truths)]
+    assert compare([subject], frames)[0].scores["thin_found"] == 6 / 8
+    assert "thin_found" not in compare([subject], frames[2:])[0].scores
 
 
 def test_a_real_pfm(data):

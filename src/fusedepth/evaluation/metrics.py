@@ -13,18 +13,24 @@ TITLES = {
     "delta2": "δ<1.25²",
     "delta3": "δ<1.25³",
     "d1_all": "D1-all",
+    "thin_found": "Thin found",
 }
+CLOSE = 1.25
+
+
+def ratios(truth_m: np.ndarray, depth_m: np.ndarray) -> np.ndarray:
+    return np.maximum(truth_m / depth_m, depth_m / truth_m)
 
 
 def depth_scores(truth_m: np.ndarray, depth_m: np.ndarray) -> Scores:
     truth_m, depth_m = truth_m.astype(float), depth_m.astype(float)
-    error, ratio = truth_m - depth_m, np.maximum(truth_m / depth_m, depth_m / truth_m)
+    error, ratio = truth_m - depth_m, ratios(truth_m, depth_m)
     scores = {
         "abs_rel": np.mean(np.abs(error) / truth_m),
         "sq_rel": np.mean(error**2 / truth_m),
         "rmse": np.sqrt(np.mean(error**2)),
         "rmse_log": np.sqrt(np.mean(np.log(ratio) ** 2)),
-    } | {f"delta{power}": np.mean(ratio < 1.25**power) for power in (1, 2, 3)}
+    } | {f"delta{power}": np.mean(ratio < CLOSE**power) for power in (1, 2, 3)}
     return {name: float(value) for name, value in scores.items()}
 
 

@@ -6,8 +6,9 @@ import numpy as np
 
 from fusedepth.errors import UserError
 from fusedepth.evaluation.frames import MIN_DEPTH_M, Frame, Truth
-from fusedepth.evaluation.metrics import TITLES, Scores, mean_scores
+from fusedepth.evaluation.metrics import CLOSE, TITLES, Scores, mean_scores, ratios
 from fusedepth.evaluation.subjects import Subject
+from fusedepth.evaluation.thin import thin_pixels
 from fusedepth.parallel import parallel_map
 from fusedepth.progress import track
 
@@ -34,10 +35,21 @@ class Result:
     by_frame: dict[int, Scores] = field(default_factory=dict)
     """By the frame's index; a frame with nothing to score is absent."""
     by_distance: ErrorByDistance = field(default_factory=ErrorByDistance)
+    thin_pixels: int = 0
+    thin_pixels_found: int = 0
 
     @property
     def scores(self) -> Scores:
-        return mean_scores(list(self.by_frame.values()))
+        pooled = {"thin_found": self.thin_pixels_found / self.thin_pixels} if self.thin_pixels else {}
+        return mean_scores(list(self.by_frame.values())) | pooled
+
+    def add(self, index: int, truth: Truth, depth_m: np.ndarray, valid: np.ndarray, thin: np.ndarray) -> None:
+        """One frame's (H, W) depth, the pixels to score, and those of them that are thin."""
+        self.by_frame[index] = truth.score(depth_m, valid)
+        clamped_m = depth_m.clip(MIN_DEPTH_M, truth.cap_m)
+        self.by_distance.add(truth.depth_m[valid], clamped_m[valid])
+        self.thin_pixels += int(thin.sum())
+        self.thin_pixels_found += int((ratios(truth.depth_m[thin], clamped_m[thin]) < CLOSE).sum())
 
 
 def predicted(
@@ -61,9 +73,9 @@ def compare(subjects: list[Subject], frames: list[Frame], median_scaling: bool =
         known += int(np.count_nonzero(truth.depth_m))
         if not valid.any():
             continue
+        thin = thin_pixels(truth.depth_m) & valid
         for result, depth_m in zip(results, depths_m):
-            result.by_frame[index] = truth.score(depth_m, valid)
-            result.by_distance.add(truth.depth_m[valid], depth_m[valid].clip(MIN_DEPTH_M, truth.cap_m))
+            result.add(index, truth, depth_m, valid, thin)
     if not results[0].by_frame:
         raise UserError(f"{frames[0].image.parent}: no pixel has both a true depth and every model's prediction.")
     notes = []
@@ -79,6 +91,6 @@ def compare(subjects: list[Subject], frames: list[Frame], median_scaling: bool =
 
 def table_text(results: list[Result]) -> str:
     width = max(len(result.name) for result in results)
-    lines = [" " * width + "".join(f"{TITLES[name]:>10}" for name in results[0].scores)]
-    lines += [f"{one.name:{width}}" + "".join(f"{value:10.4f}" for value in one.scores.values()) for one in results]
+    lines = [" " * width + "".join(f"{TITLES[name]:>11}" for name in results[0].scores)]
+    lines += [f"{one.name:{width}}" + "".join(f"{value:11.4f}" for value in one.scores.values()) for one in results]
     return "\n".join(lines + [f"{one.name}: {note}" for one in results for note in one.notes])
