@@ -1,3 +1,4 @@
+import json
 import shutil
 
 import cv2
@@ -6,11 +7,12 @@ import pytest
 import yaml
 from helpers import RawRig, pairs_of
 
+import fusedepth
 from fusedepth.calibration import load_documents, read_calibration
 from fusedepth.calibration.formats import FrameFacts
 from fusedepth.geometry.camera import Camera
 from fusedepth.geometry.view import Lens
-from fusedepth.media.images import decode_image, write_image
+from fusedepth.media.images import decode_image, encode_image, write_image
 
 RAW = RawRig()
 
@@ -172,3 +174,39 @@ def test_masks_as_people_paint_them(cli, scenes, tmp_path, name, shades):
 
 def test_it_says_how_much_of_a_wide_lens_is_kept(cli, data):
     assert "rectifying keeps 73%" in cli("check", data / "rigs/euroc").ok().out
+
+
+def test_python_gives_the_commands_figures_and_writes_nothing(cli, few, tmp_path, capsys):
+    rig = fusedepth.check(few, calibration=few / "rig.toml")
+    assert (rig.baseline_m, rig.size, rig.recordings[0].pairs) == (0.54, (320, 96), 6)
+    assert not any([*capsys.readouterr(), *tmp_path.iterdir()])
+    assert cli("check", few, "--json").json() == json.loads(json.dumps(rig.as_dict()))
+    with pytest.raises(fusedepth.UserError, match="swap=True"):
+        fusedepth.check(few / "right", right=few / "left", focal=190, baseline=0.54)
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.jpg"])
+def test_only_our_own_picture_is_replaced(cli, few, tmp_path, name):
+    for _ in range(2):
+        cli("check", few, "--picture", name).ok()
+    lawn = np.full((300, 1800, 3), (40, 200, 40), np.uint8)
+    for content in (encode_image(lawn, name[1:]), b"notes"):
+        (tmp_path / name).write_bytes(content)
+        cli("check", few, "--picture", name).refused(name, "exists already")
+        assert (tmp_path / name).read_bytes() == content
+
+
+@pytest.mark.parametrize(
+    ("changes", "words"),
+    [
+        ({"data": "all.toml"}, "manifest"),
+        ({"square": 25}, "square= is"),
+        ({"board": "9x6"}, "board"),
+        ({"board": (6, 6)}, "two different counts"),
+        ({"out": "rig.yaml"}, "toml"),
+        ({"baseline": 0.1}, "baseline= does not apply"),
+    ],
+)
+def test_calibrate_refuses_what_cannot_apply(few, tmp_path, changes, words):
+    with pytest.raises(fusedepth.UserError, match=words):
+        fusedepth.calibrate(**{"data": few, "board": (9, 6), "square": 0.025, "out": tmp_path / "a.toml"} | changes)

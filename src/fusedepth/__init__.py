@@ -4,17 +4,21 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from fusedepth.api.calibrate import calibrate
+    from fusedepth.api.check import check
     from fusedepth.errors import UserError
     from fusedepth.geometry.camera import Camera
     from fusedepth.geometry.view import Lens
     from fusedepth.model.loading import load
 
-__all__ = ["Camera", "Lens", "UserError", "load"]
+__all__ = ["Camera", "Lens", "UserError", "calibrate", "check", "load"]
 
 _HOMES = {
     "Camera": "geometry.camera",
     "Lens": "geometry.view",
     "UserError": "errors",
+    "calibrate": "api.calibrate",
+    "check": "api.check",
     "load": "model.loading",
 }
 

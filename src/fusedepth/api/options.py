@@ -34,6 +34,7 @@ class RecordingOptions(FrameOptions, total=False):
     baseline: float | None
     mask: Paths | None
     resized: bool
+    fisheye: bool | None
 
 
 def source_of(data: PathLike, options: FrameOptions) -> Source:

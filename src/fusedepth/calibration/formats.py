@@ -46,6 +46,11 @@ class Calibration:
     numbered: bool = False
     """Its cameras are a first and a second, not a left and a right."""
 
+    @property
+    def is_reversed(self) -> bool:
+        """Its first camera is the right one."""
+        return self.rectification.rig.baseline_m < 0
+
 
 SingleCamera = tuple[Lens, bool]
 """From a file that describes one camera: its lens, and whether the file states its size."""

@@ -32,6 +32,9 @@ Mask = Annotated[list[Path] | None, Option(help="An image, black where to ignore
 TimeOffset = Annotated[float | None, Option(metavar="S", help="How long after the left the right video starts.")]
 Swap = Annotated[bool, Option("--swap", help="Exchange left and right.")]
 Resized = Annotated[bool, Option("--resized", help="The frames were resized, not cropped, since calibrating.")]
+Fisheye = Annotated[
+    bool | None, Option("--fisheye/--no-fisheye", help="The calibration's lens model, where it is in doubt.")
+]
 
 ModelName = Annotated[str, Argument(help="A run folder, model file, ONNX file or Hugging Face id.")]
 Rectified = Annotated[bool, Option("--rectified", help="The raw camera's frames have been rectified.")]
@@ -49,6 +52,10 @@ def source_of(arguments: dict[str, Any]) -> "Source":
 
     given = arguments | {"list": arguments.get("listed")}
     return source_from({name: given[name] for name in Source.model_fields if given.get(name) is not None}, "options")
+
+
+def layout_of(choice: Layouts | None) -> Any:
+    return choice and choice.value
 
 
 def size_of(text: str, option: str = "--size") -> tuple[int, int]:

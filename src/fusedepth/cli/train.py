@@ -26,6 +26,7 @@ def train(
     time_offset: options.TimeOffset = None,
     swap: options.Swap = False,
     resized: options.Resized = False,
+    fisheye: options.Fisheye = None,
     preset: Annotated[Presets, Option(help="The recipe.")] = Presets.accurate,
     config: Annotated[Path | None, Option(help="A TOML file of settings to lay over the preset.")] = None,
     size: Annotated[str | None, Option(metavar="WxH", help="The network's input size.")] = None,

@@ -1,11 +1,11 @@
 """Calibrating a rig from footage of a checkerboard."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
-from fusedepth.calibration.rig_file import raw_rig_text
 from fusedepth.errors import UserError
 from fusedepth.geometry.camera import Camera, Size
 from fusedepth.geometry.view import Lens
@@ -35,11 +35,25 @@ def _corners(load: Callable[[], Frames], board: Size) -> tuple[Size, np.ndarray]
     return frames[0].shape[1::-1], np.stack([left, right])
 
 
-def calibrate_rig(source: Source, board: Size, square_m: float, fisheye: bool) -> tuple[str, str]:
-    """A rig file's text, and a line on how well it fits."""
-    if min(board) < 3 or board[0] == board[1]:
-        raise UserError("--board needs two different counts of inner corners, each at least 3.")
-    recording = open_recordings(source)[0]
+@dataclass(frozen=True)
+class Fit:
+    error_px: float
+    lenses: tuple[Lens, Lens]
+    rotation_vector: np.ndarray
+    translation_m: np.ndarray
+    board_turns: list[np.ndarray]
+    """The board's rotation vector in each pair that was used."""
+
+    @property
+    def baseline_m(self) -> float:
+        return float(np.linalg.norm(self.translation_m))
+
+
+def calibrate_rig(source: Source, board: Size, square_m: float, fisheye: bool) -> Fit:
+    recordings = open_recordings(source)
+    if len(recordings) > 1:
+        raise UserError(f"{source.data}: holds {len(recordings)} recordings. Name the one that shows the board.")
+    recording = recordings[0]
     indices = recording.spread(MAX_PAIRS)
     found = parallel_map(lambda load: _corners(load, board), recording.read(indices))
     views = list(filter(None, track(found, "Finding the board", len(indices))))
@@ -52,44 +66,36 @@ def calibrate_rig(source: Source, board: Size, square_m: float, fisheye: bool) -
     points = np.insert(np.mgrid[: board[0], : board[1]].T.reshape(-1, 1, 2) * square_m, 2, 0, axis=2)
     sides = [[corners[side] for _, corners in views] for side in (0, 1)]
     try:
-        error_px, lenses, rotation, translation_m, turns = (_fisheye if fisheye else _pinhole)(
-            [points] * len(views), sides, size
-        )
+        fit = (_fisheye if fisheye else _pinhole)([points] * len(views), sides, size)
     except cv2.error:
         raise UserError(
             f"{source.data}: the calibration did not converge. Record the board from more angles."
         ) from None
 
-    normals = np.array([cv2.Rodrigues(turn)[0][:2, 2] for turn in turns])
+    normals = np.array([cv2.Rodrigues(turn)[0][:2, 2] for turn in fit.board_turns])
     if normals.std(axis=0).max() < MIN_TILT_SPREAD:
         raise UserError(f"{source.data}: the board always faces one way. Tilt it by 30 degrees in several directions.")
-    if not error_px < max(1.0, size[0] / 1280):
+    if not fit.error_px < max(1.0, size[0] / 1280):
         raise UserError(
-            f"{source.data}: the fit is off by {error_px:.2f} px. Keep the board flat and move it slowly; check "
+            f"{source.data}: the fit is off by {fit.error_px:.2f} px. Keep the board flat and move it slowly; check "
             "--time-offset for two videos, and --fisheye for wide lenses."
         )
-    if translation_m[0] > 0:
+    if fit.translation_m[0] > 0:
         raise UserError(f"{source.data}: left and right are swapped. Exchange them, or pass --swap.")
-    summary = (
-        f"{len(views)} pairs fit to {error_px:.2f} px: baseline {np.linalg.norm(translation_m):.4f} m, "
-        f"focal length {lenses[0].camera.fx:.1f} px."
-    )
-    return raw_rig_text(lenses[0], lenses[1], cv2.Rodrigues(rotation)[0], translation_m), summary
+    return fit
 
 
-Fit = tuple[float, list[Lens], np.ndarray, np.ndarray, list[np.ndarray]]
-
-
-def _lenses(values: tuple, size: Size, fisheye: bool) -> list[Lens]:
-    pairs = (values[:2], values[2:4])
-    return [Lens(Camera.from_matrix(size, matrix), tuple(terms.ravel().tolist()), fisheye) for matrix, terms in pairs]
+def _fit(values: tuple, size: Size, fisheye: bool, board_turns: list[np.ndarray]) -> Fit:
+    """From what OpenCV's `stereoCalibrate` returns."""
+    left, right = (Lens(Camera.from_matrix(size, values[at]), values[at + 1], fisheye) for at in (1, 3))
+    return Fit(values[0], (left, right), cv2.Rodrigues(values[5])[0], values[6].ravel(), board_turns)
 
 
 def _pinhole(points: list[np.ndarray], sides: list[list[np.ndarray]], size: Size) -> Fit:
     points = [board.astype(np.float32) for board in points]
     alone = [cv2.calibrateCamera(points, side, size, None, None) for side in sides]
     fit = cv2.stereoCalibrate(points, *sides, *alone[0][1:3], *alone[1][1:3], size, flags=cv2.CALIB_USE_INTRINSIC_GUESS)
-    return fit[0], _lenses(fit[1:5], size, False), fit[5], fit[6].ravel(), alone[0][3]
+    return _fit(fit, size, False, alone[0][3])
 
 
 def _fisheye(points: list[np.ndarray], sides: list[list[np.ndarray]], size: Size) -> Fit:
@@ -102,4 +108,4 @@ def _fisheye(points: list[np.ndarray], sides: list[list[np.ndarray]], size: Size
     fit = cv2.fisheye.stereoCalibrate(
         points, *sides, *alone[0][1:3], *alone[1][1:3], size, flags=names.CALIB_FIX_INTRINSIC
     )
-    return fit[0], _lenses(fit[1:5], size, True), fit[5], fit[6].ravel(), alone[0][3]
+    return _fit(fit, size, True, alone[0][3])

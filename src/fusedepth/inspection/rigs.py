@@ -1,4 +1,4 @@
-"""Settling which rig took a recording, from its calibration, the user's options and the frames themselves."""
+"""Settling which rig took a recording, from its calibration and the user's options."""
 
 from dataclasses import replace
 
@@ -8,9 +8,8 @@ from fusedepth.calibration import names_of, read_calibration
 from fusedepth.calibration.fitting import check_focal, fitted_to_frames
 from fusedepth.calibration.formats import Calibration, Document, FrameFacts
 from fusedepth.errors import UserError
-from fusedepth.geometry.camera import Camera, Rig, Size
+from fusedepth.geometry.camera import Camera, Rig
 from fusedepth.geometry.rectification import Rectification
-from fusedepth.inspection.agreement import Agreement
 from fusedepth.recordings.source import Source
 
 MAX_BASELINE_M = 10.0
@@ -57,29 +56,3 @@ def stated_calibration(documents: list[Document], source: Source, frames: FrameF
             "the sign of its x translation (negative, in OpenCV's convention), or swap its two cameras."
         )
     return replace(calibration, rectification=replace(calibration.rectification, rig=rig))
-
-
-def best_reading(calibration: Calibration, matches: list[np.ndarray], focal_px: float | None) -> Agreement:
-    """The frames as raw or as rectified already, whichever lines the rows up."""
-    rectification = calibration.rectification
-    rig = rectification.rig
-    if focal_px is not None:
-        camera = replace(rig.left, fx=focal_px, fy=focal_px * rig.left.fy / rig.left.fx)
-        return Agreement.measure(Rectification.unneeded(replace(rig, left=camera)), matches)
-    raw = Agreement.measure(rectification, matches)
-    if not rectification.is_needed or rig.left.size != rectification.frame_size:
-        return raw
-    plain = Agreement.measure(Rectification.unneeded(rig), matches)
-    # Noise alone must not skip a rectification that also removes distortion.
-    return plain if plain.rows_agree and plain.row_error_px < 0.7 * raw.row_error_px else raw
-
-
-def uncalibrated_reading(size: Size, matches: list[np.ndarray]) -> Agreement:
-    """A nominal rig with a baseline of 1, under which q is the disparity."""
-    camera = Camera.centred(size, size[0])
-    nominal = Agreement.measure(Rectification.unneeded(Rig(camera, camera.cx, 1.0)), matches)
-    if not nominal.rows_agree or not 0.02 < nominal.share_behind < 0.5:
-        return nominal
-    # Stereo made for viewing converges on the scene, so its background has negative disparity.
-    shift_px = -1.2 * float(np.quantile(nominal.parallax, 0.01)) * size[0]
-    return Agreement.measure(Rectification.unneeded(Rig(camera, camera.cx + shift_px, 1.0)), matches)

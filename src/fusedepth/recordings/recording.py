@@ -32,8 +32,6 @@ class Recording:
     calibration: list[Document] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)
     """One message for each frame that has no partner."""
-    unreadable: list[str] = field(default_factory=list)
-    """One message for each pair that has been tried and cannot be read."""
     notes: list[str] = field(default_factory=list)
     layout: Layout | None = None
     swapped: bool = False

@@ -30,6 +30,12 @@ class Source(Settings):
     """Seconds to add to the right camera's clock to get the left one's."""
     swap: bool = False
     resized: bool = False
+    fisheye: bool | None = None
+    """The lens model of a calibration that does not settle it."""
+
+    @property
+    def is_manifest(self) -> bool:
+        return self.data.suffix.lower() == ".toml"
 
     def relative_to(self, folder: Path) -> "Source":
         def located(value: Any) -> Any:
@@ -50,7 +56,7 @@ def source_from(values: dict[str, Any], origin: object) -> Source:
 def expand_manifest(source: Source) -> list[Source]:
     """The recordings that a manifest lists, or `source` itself if it is no manifest."""
     path = source.data
-    if path.suffix.lower() != ".toml":
+    if not source.is_manifest:
         return [source]
     if source != Source(data=path):
         raise UserError(f"{path}: with a manifest, put the recordings' options in the manifest.")

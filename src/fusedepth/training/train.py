@@ -11,7 +11,8 @@ from fusedepth.dataset.dataset import Dataset, split_dataset
 from fusedepth.errors import UserError
 from fusedepth.hardware import describe
 from fusedepth.inspection.footage import Footage, inspect_source, raise_faults
-from fusedepth.inspection.summary import check_picture, summary_text
+from fusedepth.inspection.picture import check_picture
+from fusedepth.inspection.summary import summary_text
 from fusedepth.media.images import write_image
 from fusedepth.model.file import read_model
 from fusedepth.model.info import ModelInfo
