@@ -8,7 +8,7 @@ from fusedepth.errors import UserError
 from fusedepth.evaluation.frames import MIN_DEPTH_M, Frame, Truth
 from fusedepth.evaluation.metrics import CLOSE, TITLES, Scores, mean_scores, ratios
 from fusedepth.evaluation.subjects import Subject
-from fusedepth.evaluation.thin import thin_pixels
+from fusedepth.geometry.thin import thin_pixels
 from fusedepth.parallel import parallel_map
 from fusedepth.progress import track
 
