@@ -7,15 +7,18 @@ from pathlib import Path
 import cv2
 import numpy as np
 from PIL import Image, ImageOps
+from pillow_heif import register_heif_opener
 
 from fusedepth.errors import UserError
 from fusedepth.files import atomic, children
 from fusedepth.geometry.camera import Size
 
-IMAGE_SUFFIXES = {f".{name}" for name in "avif bmp jp2 jpeg jpg pgm png pnm ppm tif tiff webp".split()}
+IMAGE_SUFFIXES = {f".{name}" for name in "avif bmp heic heif hif jp2 jpeg jpg pgm png pnm ppm tif tiff webp".split()}
 CHECK_PICTURE = "fusedepth-check.png"  # `check` may have left it among the frames
 MAX_PIXELS = 64_000_000
 MAX_SIDE = 16_384
+
+register_heif_opener()
 
 
 def is_image(path: Path) -> bool:
@@ -49,7 +52,7 @@ def decode_image(source: Path | bytes, name: object = None) -> np.ndarray:
         raise UserError(f"{name}: no such file.") from None
     except Image.DecompressionBombError:
         raise UserError(f"{name}: past the limit of {MAX_PIXELS // 10**6} megapixels. Resize it.") from None
-    except (OSError, ValueError, SyntaxError, RuntimeError, cv2.error):
+    except (OSError, ValueError, EOFError, SyntaxError, RuntimeError, cv2.error):
         pixels = None
     if pixels is None or pixels.dtype not in (np.uint8, np.uint16):
         raise UserError(f"{name}: empty, truncated or not an 8-bit or 16-bit image.")

@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 
 from fusedepth.files import atomic
+from fusedepth.media.video import frame_rate
 
 TICK_S = Fraction(1, 120_000)  # divides the usual frame periods, NTSC's included
 
@@ -21,7 +22,7 @@ def video_writer(path: Path | None, like: av.VideoStream) -> Iterator[Callable[[
         yield lambda *_: None
         return
     with atomic(path) as scratch, av.open(str(scratch.absolute()), "w", format="mp4") as container:
-        stream = container.add_stream("h264", like.average_rate or 30, {"preset": "ultrafast", "crf": "20"})
+        stream = container.add_stream("h264", frame_rate(like), {"preset": "ultrafast", "crf": "20"})
         stream.codec_context.time_base = stream.time_base = TICK_S
         first_s, last_tick = None, -1
 

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
+from copy import copy
 from functools import partial
 from pathlib import Path
 
@@ -10,7 +11,15 @@ import numpy as np
 
 from fusedepth.errors import UserError
 from fusedepth.media.images import decode_image
-from fusedepth.media.video import decode_frames, list_frames, open_video, rgb_from_frame
+from fusedepth.media.video import (
+    BARE_FORMATS,
+    decode_frames,
+    frame_rate,
+    list_frames,
+    open_video,
+    pixel_aspect,
+    rgb_from_frame,
+)
 
 Loader = Callable[[], np.ndarray]
 """Finishes reading one RGB frame, on any thread. Raises `UserError` if the frame is bad."""
@@ -82,10 +91,11 @@ class VideoTrack(StreamTrack):
         with open_video(path) as (container, stream):
             packets, lost_s = list_frames(container, stream)
             stamps = [stamp for stamp, _ in packets]
-            # AVI stores no presentation times and MPEG only some, so their frames can only be counted.
-            self.is_counted = None in stamps or container.format.name in ("avi", "mpeg")
+            # AVI and bare streams store no presentation times and MPEG only some, so frames can only be counted.
+            self.is_counted = None in stamps or container.format.name in ("avi", "mpeg", *BARE_FORMATS)
             self.stamps = np.arange(len(stamps)) if self.is_counted else np.sort(np.array(stamps))
-            tick = 1 / (stream.average_rate or 30) if self.is_counted else stream.time_base
+            tick = 1 / frame_rate(stream) if self.is_counted else stream.time_base
+            self.pixel_aspect = pixel_aspect(stream)
             self.run_up = self.RUN_UP if container.format.name == "mpegts" else 0
         if not stamps:
             raise UserError(f"{path}: holds no frames.")
@@ -93,6 +103,12 @@ class VideoTrack(StreamTrack):
         self.times_s = (self.stamps - self.stamps[0]) * float(tick or 1)
         keys = [stamp for stamp, is_key in packets if is_key and not self.is_counted]
         self.key_frames = np.unique([0, *np.searchsorted(self.stamps, np.array(keys))])
+
+    def as_stored(self) -> "VideoTrack":
+        """With its pixels left unstretched, for a camera that was calibrated on those."""
+        track = copy(self)
+        track.pixel_aspect = 1.0
+        return track
 
     def key_frame_before(self, index: int) -> int:
         return int(self.key_frames[np.searchsorted(self.key_frames, max(index, 0), "right") - 1])
@@ -109,4 +125,4 @@ class VideoTrack(StreamTrack):
                 container.seek(int(self.stamps[self.key_frame_before(index - self.run_up)]), stream=stream)
             for count, frame in decode_frames(container, stream):
                 at = count if self.is_counted else int(np.searchsorted(self.stamps, frame.pts or 0))
-                yield at, partial(rgb_from_frame, frame)
+                yield at, partial(rgb_from_frame, frame, self.pixel_aspect)
