@@ -61,12 +61,12 @@ def relative_gap(a, b):
     return float(np.nanmedian(np.abs(a / b - 1)))
 
 
-def write_video(path, frames, times_s=None, codec="h264"):
+def write_video(path, frames, times_s=None, codec="h264", aspect=1):
     with av.open(str(path), "w") as container:
         options = {"h264": {"crf": "12", "preset": "veryfast"}, "hevc": {"x265-params": "log-level=none:open-gop=1"}}
         stream = container.add_stream(codec, 10, {"g": "25"} | options.get(codec, {"qmax": "3", "bf": "2"}))
         tick = Fraction(1, 10 if times_s is None else 1000)
-        stream.codec_context.time_base = tick
+        stream.codec_context.time_base, stream.codec_context.sample_aspect_ratio = tick, Fraction(aspect)
         for index, pixels in enumerate(frames):
             if not index:
                 stream.codec_context.height, stream.codec_context.width = pixels.shape[:2]

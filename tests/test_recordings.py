@@ -13,9 +13,12 @@ from helpers import RIG, pairs_of, write_video
 from rosbags import rosbag1, rosbag2
 from rosbags.typesys import Stores, get_typestore
 
+from fusedepth.calibration.rig_file import raw_rig_text
 from fusedepth.demo.render import render
 from fusedepth.demo.scenes import street
 from fusedepth.errors import UserError
+from fusedepth.geometry.view import Lens, resize
+from fusedepth.inspection.footage import inspect_source
 from fusedepth.media.images import encode_image, write_image
 from fusedepth.recordings import open_recordings
 from fusedepth.recordings.lists import read_list
@@ -31,6 +34,7 @@ NAMINGS = [
     ("{:04d}_L.png", "{:04d}_R.png"),
     ("cam0_{}.png", "cam1_{}.png"),
     ("1403715273_{:02d}0000000.png", "1403715273_{:02d}0400000.png"),
+    ("{}_capture_device0.png", "{}_capture_device2.png"),
     ("A-{:03d}.png", "B-{:03d}.png"),
     ("14037152{:02d}000000000.png", "14037152{:02d}000400000.png"),
 ]
@@ -273,3 +277,86 @@ def test_a_damaged_video_frame_costs_only_itself(tmp_path):
     results = list(map(attempt, VideoTrack(tmp_path / "a.avi").read(range(20))))
     assert "frame 8" in results.pop(8)
     assert [round(frame.mean() / 10) for frame in results] == [*range(8), *range(9, 20)]
+
+
+@pytest.mark.parametrize(
+    ("left", "right"),
+    [
+        ("17000000{:02d}123_0.jpg", "17000000{:02d}123_1.jpg"),
+        ("17000000{:02d}123_0.jpg", "17000000{:02d}125_1.jpg"),
+        ("{}_capture_device0.png", "{}_capture_device2.png"),
+        ("cam1_{}.png", "cam2_{}.png"),
+        ("shot{}a.png", "shot{}b.png"),
+        ("left/{}_capture_device0.png", "right/{}_capture_device2.png"),
+    ],
+)
+@pytest.mark.parametrize("count", [2, 5])
+def test_cameras_told_apart_by_a_part_of_the_name(tmp_path, pairs, left, right, count):
+    for number, pair in enumerate(pairs[:count]):
+        for pattern, frame in zip((left, right), pair):
+            write_image(tmp_path / pattern.format(number), frame)
+    if count > 2:
+        (tmp_path / right.format(1)).unlink()
+    (recording,) = open_recordings(Source(data=tmp_path))
+    numbers = [0, 2, 3, 4] if count > 2 else [0, 1]
+    assert recording.files == [tmp_path / pattern.format(number) for pattern in (left, right) for number in numbers]
+
+
+def test_two_takes_of_joined_frames_are_not_two_cameras(tmp_path, pairs):
+    for take, (number, pair) in product((1, 2), enumerate(pairs[:3])):
+        write_image(tmp_path / f"take{take}_{number}.png", np.hstack(pair))
+    (recording,) = open_recordings(Source(data=tmp_path))
+    assert (len(recording.pairs), recording.layout) == (6, "side-by-side")
+
+
+def test_links_count_each_pair_once(tmp_path, scenes):
+    root = tmp_path / "footage"
+    for place in (root / "monday", tmp_path / "elsewhere", tmp_path / "not-asked-for"):
+        shutil.copytree(scenes / "few", place)
+    links = {"loop": ".", "up": "..", "latest": "monday", "a": "../elsewhere", "b": "../elsewhere", "self": "self"}
+    for name, target in links.items():
+        (root / name).symlink_to(target)
+    (recording,) = open_recordings(Source(data=root))
+    assert [pair.sequence for pair in recording.pairs] == ["a"] * 6 + ["monday"] * 6
+
+
+@pytest.mark.parametrize(
+    ("made_at", "size"), [(None, [320, 96]), ((320, 96), [320, 96]), ((160, 96), [160, 96]), ((640, 192), [160, 96])]
+)
+def test_half_width_views_whose_pixels_are_flagged_as_wide(tmp_path, pairs, made_at, size):
+    write_video(tmp_path / "a.mp4", (resize(np.hstack(pair), (320, 96)) for pair in pairs), aspect=2)
+    options = {"focal": 190, "baseline": 0.54}
+    if made_at:
+        lens = Lens(RIG.left.resized(made_at))
+        (tmp_path / "rig.toml").write_text(raw_rig_text(lens, lens, np.zeros(3), np.array([-0.54, 0, 0])))
+        options = {"resized": made_at == (640, 192)}
+    (footage,) = inspect_source(Source(data=tmp_path / "a.mp4", **options))
+    camera = footage.rectification.lenses[0].camera
+    assert not footage.fault
+    assert [*camera.size, camera.fx, camera.fy] == pytest.approx([*size, 190 * size[0] / 320, 190])
+
+
+def test_a_recording_cannot_be_changed(scenes):
+    (recording,) = open_recordings(Source(data=scenes / "few"))
+    assert {recording, replace(recording)} == {recording}
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "focal_px", "baseline_m"),
+    [
+        ("sbs.h264", ["--focal", 383.16, "--baseline", 0.05], 383.16, 0.05),
+        ("8uc3.bag", [], 337.15, 0.12),
+        ("bayer.bag", [], 337.15, 0.12),
+    ],
+)
+def test_real_cameras_files(cli, data, name, options, focal_px, baseline_m):
+    result = cli("check", data / "cases/media" / name, *options, "--json").json()
+    assert (result["focal_px"], result["baseline_m"]) == pytest.approx((focal_px, baseline_m), rel=1e-3)
+
+
+def test_a_bayer_bag_has_the_colours_of_its_twin(data):
+    bayer, plain = (
+        resize(next(open_recordings(Source(data=data / "cases/media" / name))[0].read([0]))()[0], (84, 47))
+        for name in ("bayer.bag", "8uc3.bag")
+    )
+    assert np.abs(bayer.astype(int) - plain).mean() < 3

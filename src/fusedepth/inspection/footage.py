@@ -69,7 +69,7 @@ def raise_faults(footage: list[Footage]) -> None:
 
 def inspect_recording(recording: Recording, source: Source, count: int) -> Footage:
     sample = take_sample(recording, count)
-    calibration = stated_calibration(recording.calibration, source, FrameFacts(sample.size, recording.files[0]))
+    calibration = stated_calibration([*recording.calibration], source, FrameFacts(sample.size, recording.files[0]))
     if calibration and calibration.is_reversed and recording.numbered:
         recording, sample = replace(recording, swapped=not recording.swapped), sample.swapped()
     masks = read_masks(source.mask, recording, sample.size)

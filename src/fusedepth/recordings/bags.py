@@ -15,7 +15,7 @@ from fusedepth.errors import UserError, require_extra
 from fusedepth.files import children
 from fusedepth.media.messages import rgb_from_message
 from fusedepth.recordings.pairing import pair_by_time
-from fusedepth.recordings.recording import Pair, Recording
+from fusedepth.recordings.recording import Recording, joined_recording, pairs_from
 from fusedepth.recordings.source import Source
 from fusedepth.recordings.tracks import Loader, StreamTrack
 
@@ -54,7 +54,7 @@ class BagTrack(StreamTrack):
 
     def __init__(self, path: Path, topic: str) -> None:
         self.path, self.topic = path, topic
-        self.files = children(path) or [path]
+        self.files = tuple(children(path) or [path])
         with _open(path) as reader:
             stamps = [(logged, message.header.stamp) for logged, message in _messages(reader, topic)]
         self.logged_ns = np.array([logged for logged, _ in stamps])
@@ -111,7 +111,7 @@ def bag_recording(source: Source, calibration: list[Document]) -> Recording:
 
     left = BagTrack(path, topics[0])
     if len(topics) == 1:
-        return Recording(str(path), left, None, [Pair(i, i, path.stem) for i in range(len(left.times_s))])
+        return joined_recording(path, left, len(left.times_s), path.stem)
     right = BagTrack(path, topics[1])
     matches = pair_by_time(left.times_s, right.times_s + (source.time_offset or 0))
     paired = {index for index, _ in matches}
@@ -119,9 +119,11 @@ def bag_recording(source: Source, calibration: list[Document]) -> Recording:
         str(path),
         left,
         right,
-        [Pair(*match, path.stem) for match in matches],
-        calibration=published if len(published) == 2 else [],
-        skipped=[f"{left.label(i)}: no right frame at this time." for i in range(len(left.times_s)) if i not in paired],
-        notes=[f"Topics: {topics[0]} and {topics[1]}."],
+        pairs_from(matches, path.stem),
+        calibration=tuple(published) if len(published) == 2 else (),
+        skipped=tuple(
+            f"{left.label(i)}: no right frame at this time." for i in range(len(left.times_s)) if i not in paired
+        ),
+        notes=(f"Topics: {topics[0]} and {topics[1]}.",),
         numbered=not source.topics and (bool(calibrated) or "left" not in topics[0]),
     )

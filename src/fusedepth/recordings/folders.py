@@ -4,17 +4,19 @@ import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from natsort import natsorted
 
 from fusedepth.calibration import CalibrationFinder
+from fusedepth.calibration.formats import Document
 from fusedepth.errors import UserError
 from fusedepth.files import absolute, children
 from fusedepth.media.images import images_in, is_image
 from fusedepth.recordings.lists import read_list
 from fusedepth.recordings.pairing import pair_by_name, side_of
-from fusedepth.recordings.recording import Pair, Recording
+from fusedepth.recordings.recording import Pair, Recording, plain_text
 from fusedepth.recordings.tracks import ImageTrack
 
 # Colour before grey, where KITTI has both.
@@ -26,7 +28,6 @@ VIEW_FOLDERS = [
 ]
 VIEW_FOLDERS += [("cam0", "cam1"), ("l", "r")]
 MAX_DEPTH = 4
-_NUMBERED = re.compile(r"cam0")
 
 
 @dataclass(frozen=True)
@@ -41,12 +42,32 @@ def sequence_name(left: Path) -> str:
     """The nearest folder that names the footage rather than a camera: for KITTI, the drive."""
     generic = re.compile(r"data|images?|frames|mav0|left.*|right.*|[lr]|cam\d|image_\d+", re.IGNORECASE)
     folders = reversed(absolute(left).parts[:-1])
-    return next((name for name in folders if not generic.fullmatch(name)), "footage")
+    return plain_text(next((name for name in folders if not generic.fullmatch(name)), "footage"))
 
 
 def _frames(folder: Path) -> list[Path]:
     # The same frame may be there in two formats, as after converting KITTI to JPEG.
     return list({path.stem: path for path in images_in(folder)}.values())
+
+
+def _subfolders(folder: Path) -> list[Path]:
+    """Without the links that lead back up."""
+    here = folder.resolve()
+    found = (entry for entry in children(folder) if not is_image(entry) and entry.is_dir())
+    return [entry for entry in found if not here.is_relative_to(entry.resolve())]
+
+
+def once_each(pairs: list[FilePair]) -> list[FilePair]:
+    """Links can lead to one folder by several ways. The way without a link is kept, or else the first."""
+    real = cache(Path.resolve)
+    kept: dict[object, FilePair] = {}
+    for pair in pairs:
+        paths = [path for path in (pair.left, pair.right) if path]
+        key = tuple((real(path.parent), path.name) for path in paths)
+        if key not in kept or real(paths[0].parent) == absolute(paths[0].parent):
+            kept[key] = pair
+    chosen = set(kept.values())
+    return [pair for pair in pairs if pair in chosen]
 
 
 def pair_files(lefts: list[Path], rights: list[Path]) -> list[FilePair]:
@@ -60,15 +81,14 @@ def pairs_in_folders(left: Path, right: Path, depth: int = MAX_DEPTH) -> list[Fi
     """Subfolders of the same name pair up too, such as KITTI's `data` and Cityscapes' cities."""
     pairs = pair_files(_frames(left), _frames(right))
     if not pairs and depth:
-        for folder in filter(Path.is_dir, children(left)):
+        for folder in _subfolders(left):
             pairs += pairs_in_folders(folder, right / folder.name, depth - 1)
     return pairs
 
 
 def pairs_under(folder: Path, depth: int = MAX_DEPTH) -> Iterator[FilePair]:
     """Every pair in a tree whose folder or file names tell left from right."""
-    entries = children(folder)
-    folders = {entry.name.lower(): entry for entry in entries if not is_image(entry) and entry.is_dir()}
+    folders = {entry.name.lower(): entry for entry in _subfolders(folder)}
     named = [(name, name.replace("left", "right")) for name in folders if "left" in name]
     views = [pair for pair in VIEW_FOLDERS if set(pair) <= folders.keys()][:1]
     views = views or [pair for pair in named if pair[1] in folders]
@@ -98,42 +118,42 @@ def pairs_in_list(path: Path, root: Path) -> list[FilePair]:
 
 
 def recordings_of(name: Path, pairs: list[FilePair], finder: CalibrationFinder, numbered: bool) -> list[Recording]:
-    """One recording for each calibration. `numbered` lets cam0 and cam1 follow the calibration's sides."""
-    groups: dict[tuple[str, ...], Recording] = {}
+    """One recording for each calibration. `numbered` lets the sides follow the calibration's order of cameras."""
+    groups: dict[tuple[str, ...], tuple[list[Document], list[Path], list[Path]]] = {}
     skipped = []
-    sequences: dict[Path, str] = {}
     for pair in pairs:
         if pair.left is None or pair.right is None:
             skipped.append(f"{pair.left or pair.right}: the other camera has no such frame.")
-            continue
-        if missing := [path for path in (pair.left, pair.right) if not path.is_file()]:
+        elif missing := [path for path in (pair.left, pair.right) if not path.is_file()]:
             skipped.append(f"{missing[0]}: no such file.")
-            continue
-        documents = finder.for_frame(pair.left, pair.right)
-        key = tuple(document.text for document in documents)
-        if key not in groups:
-            follows = numbered and any(_NUMBERED.match(part) for part in pair.left.parts[-3:])
-            groups[key] = Recording(str(name), ImageTrack([]), ImageTrack([]), [], documents, numbered=follows)
-        recording = groups[key]
-        assert recording.right is not None
-        if pair.left.parent not in sequences:
-            sequences[pair.left.parent] = sequence_name(pair.left)
-        recording.pairs.append(Pair(len(recording.pairs), len(recording.pairs), sequences[pair.left.parent]))
-        recording.left.files.append(pair.left)
-        recording.right.files.append(pair.right)
-
-    recordings = list(groups.values())
-    if not recordings:
+        else:
+            documents = finder.for_frame(pair.left, pair.right)
+            _, lefts, rights = groups.setdefault(tuple(one.text for one in documents), (documents, [], []))
+            lefts.append(pair.left)
+            rights.append(pair.right)
+    if not groups:
         example = f" For example, {skipped[0]}" if skipped else ""
         raise UserError(f"{name}: no left and right frames pair up by name or timestamp.{example}")
-    recordings[0].skipped = skipped
-    if len(recordings) > 1:
-        for recording in recordings:
-            recording.name = os.path.commonpath(recording.files)
-    return recordings
+    return [
+        Recording(
+            str(name) if len(groups) == 1 else os.path.commonpath(lefts + rights),
+            ImageTrack(lefts),
+            ImageTrack(rights),
+            _in_sequences(lefts),
+            tuple(documents),
+            skipped=() if number else tuple(skipped),
+            numbered=numbered and _is_numbered(lefts[0], rights[0]),
+        )
+        for number, (documents, lefts, rights) in enumerate(groups.values())
+    ]
 
 
-def joined_images(name: Path, files: list[Path]) -> Recording:
-    """Images that each hold both views."""
-    sequence = sequence_name(files[0])
-    return Recording(str(name), ImageTrack(files), None, [Pair(i, i, sequence) for i in range(len(files))])
+def _in_sequences(lefts: list[Path]) -> tuple[Pair, ...]:
+    names = {folder: sequence_name(left) for folder, left in {left.parent: left for left in lefts}.items()}
+    return tuple(Pair(index, index, names[left.parent]) for index, left in enumerate(lefts))
+
+
+def _is_numbered(left: Path, right: Path) -> bool:
+    """The names tell the cameras apart, but do not say which is on the left."""
+    is_unmarked = left.parent == right.parent and side_of(left) != "left"
+    return is_unmarked or any(part.startswith("cam0") for part in left.parts[-3:])

@@ -1,10 +1,13 @@
 """Which left frame goes with which right one. Never by position: a dropped frame would shift the rest."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Hashable
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
+from natsort import natsorted
 
 _SIDE = re.compile(r"left|right|(?<![a-z])[lr](?![a-z])|(?<![a-z])(?:cam|im)[01](?!\d)")
 _LEFT = re.compile(r"left|(?<![a-z])l(?![a-z])|(?<![a-z])(?:cam|im)0(?!\d)")
@@ -19,9 +22,12 @@ def side_of(path: Path) -> str | None:
     return None if mark is None else "left" if _LEFT.fullmatch(mark[0]) else "right"
 
 
+def _parts(name: str) -> tuple[int | str, ...]:
+    return tuple(int(part) if part.isdecimal() else part for part in re.findall(r"\d+|[^\W\d_]+", name))
+
+
 def name_without_side(path: Path) -> Hashable:
-    parts = re.findall(r"\d+|[^\W\d_]+", _SIDE.sub(" ", path.stem.lower()))
-    return tuple(int(part) if part.isdecimal() else part for part in parts)
+    return _parts(_SIDE.sub(" ", path.stem.lower()))
 
 
 def _last_number(path: Path) -> Hashable:
@@ -63,4 +69,32 @@ def pair_by_name(lefts: list[Path], rights: list[Path]) -> Matches:
         )
         if len(set(left_times)) == len(lefts):  # or else these are not each frame's own time
             return max(best, pair_by_time(left_times, right_times), key=len)
-    return best or _by_key(lefts, rights, _last_number)
+    return best or max(_by_changing_parts(lefts, rights), _by_key(lefts, rights, _last_number), key=len)
+
+
+def _by_changing_parts(lefts: list[Path], rights: list[Path]) -> Matches:
+    """What is the same in all of a side's names is the camera's own, such as `device2` in 17_capture_device2."""
+    keys: dict[Path, Hashable] = {}
+    for paths in (lefts, rights):
+        names = _usual_names(paths)
+        changes = [len(set(column)) > 1 for column in zip(*names.values())]
+        keys |= {path: tuple(compress(parts, changes)) for path, parts in names.items() if any(changes)}
+    return _by_key(lefts, rights, lambda path: keys.get(path, path))
+
+
+def _usual_names(paths: list[Path]) -> dict[Path, tuple[int | str, ...]]:
+    """The parts of each name, leaving out stray files whose names are built otherwise."""
+    names = {path: _parts(path.stem.lower()) for path in paths}
+    ((length, _),) = Counter(map(len, names.values())).most_common(1)
+    return {path: parts for path, parts in names.items() if len(parts) == length}
+
+
+def two_cameras(paths: list[Path]) -> tuple[list[Path], list[Path]] | None:
+    """One folder's frames as two cameras', if one part of their names takes two values: STAMP_0 and STAMP_1."""
+    names = _usual_names(paths)
+    for column in reversed(list(zip(*names.values()))):
+        if len(cameras := natsorted(set(column))) == 2:
+            first, second = ([path for path, part in zip(names, column) if part == camera] for camera in cameras)
+            if len(names) == 2 or 4 * len(pair_by_name(first, second)) > len(names):
+                return first, second
+    return None

@@ -1,7 +1,8 @@
 """A recording: stereo pairs from one rig, in the order taken."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -22,17 +23,17 @@ class Pair(NamedTuple):
     sequence: str
 
 
-@dataclass
+@dataclass(frozen=True)
 class Recording:
     name: str
     left: Track
     right: Track | None
     """None where each of `left`'s frames holds both views."""
-    pairs: list[Pair]
-    calibration: list[Document] = field(default_factory=list)
-    skipped: list[str] = field(default_factory=list)
+    pairs: tuple[Pair, ...]
+    calibration: tuple[Document, ...] = ()
+    skipped: tuple[str, ...] = ()
     """One message for each frame that has no partner."""
-    notes: list[str] = field(default_factory=list)
+    notes: tuple[str, ...] = ()
     layout: Layout | None = None
     swapped: bool = False
     numbered: bool = False
@@ -40,7 +41,7 @@ class Recording:
 
     @property
     def files(self) -> list[Path]:
-        return self.left.files + (self.right.files if self.right else [])
+        return [*self.left.files, *(self.right.files if self.right else ())]
 
     def label(self, index: int) -> str:
         return self.left.label(self.pairs[index].left)
@@ -59,6 +60,21 @@ class Recording:
     def _load(self, left: Loader, right: Loader | None) -> Frames:
         frames = (left(), right()) if right else split_frame(left(), self.layout)
         return frames[::-1] if self.swapped else frames
+
+
+def pairs_from(matches: Iterable[tuple[int, int]], sequence: str) -> tuple[Pair, ...]:
+    name = plain_text(sequence)
+    return tuple(Pair(left, right, name) for left, right in matches)
+
+
+def joined_recording(path: Path, track: Track, count: int, sequence: str, notes: tuple[str, ...] = ()) -> Recording:
+    """Of `count` frames that each hold both views."""
+    return Recording(str(path), track, None, pairs_from(enumerate(range(count)), sequence), notes=notes)
+
+
+def plain_text(name: str) -> str:
+    """A file's name as valid Unicode, which JSON needs: a byte that is not UTF-8 is spelt out."""
+    return os.fsencode(name).decode(errors="backslashreplace")
 
 
 def attempt(load: Callable[[], Frames]) -> Frames | str:

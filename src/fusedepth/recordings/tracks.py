@@ -1,7 +1,7 @@
 """Tracks: one camera's frames, wherever they are stored."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from copy import copy
 from functools import partial
@@ -26,7 +26,7 @@ Loader = Callable[[], np.ndarray]
 
 
 class Track(ABC):
-    files: list[Path]
+    files: tuple[Path, ...]
 
     @abstractmethod
     def label(self, index: int) -> str: ...
@@ -37,8 +37,8 @@ class Track(ABC):
 
 
 class ImageTrack(Track):
-    def __init__(self, files: list[Path]) -> None:
-        self.files = files
+    def __init__(self, files: Iterable[Path]) -> None:
+        self.files = tuple(files)
 
     def label(self, index: int) -> str:
         return str(self.files[index])
@@ -87,7 +87,7 @@ class VideoTrack(StreamTrack):
     RUN_UP = 150  # transport streams land after the time asked for
 
     def __init__(self, path: Path) -> None:
-        self.files = [path]
+        self.files = (path,)
         with open_video(path) as (container, stream):
             packets, lost_s = list_frames(container, stream)
             stamps = [stamp for stamp, _ in packets]
@@ -99,7 +99,7 @@ class VideoTrack(StreamTrack):
             self.run_up = self.RUN_UP if container.format.name == "mpegts" else 0
         if not stamps:
             raise UserError(f"{path}: holds no frames.")
-        self.damage = [f"{path}: is cut short; its last {lost_s:.1f} s are missing."] if lost_s else []
+        self.damage = (f"{path}: is cut short; its last {lost_s:.1f} s are missing.",) if lost_s else ()
         self.times_s = (self.stamps - self.stamps[0]) * float(tick or 1)
         keys = [stamp for stamp, is_key in packets if is_key and not self.is_counted]
         self.key_frames = np.unique([0, *np.searchsorted(self.stamps, np.array(keys))])

@@ -8,7 +8,7 @@ import numpy as np
 from fusedepth.errors import UserError
 from fusedepth.parallel import parallel_map
 from fusedepth.recordings.pairing import pair_by_time
-from fusedepth.recordings.recording import Pair, Recording
+from fusedepth.recordings.recording import Recording, joined_recording, pairs_from
 from fusedepth.recordings.tracks import Loader, VideoTrack
 
 SYNC_WINDOW_S = 60.0
@@ -17,8 +17,7 @@ BANDS = 16
 
 def one_video(path: Path) -> Recording:
     track = VideoTrack(path)
-    pairs = [Pair(i, i, path.stem) for i in range(len(track.times_s))]
-    return Recording(str(path), track, None, pairs, notes=[*track.damage])
+    return joined_recording(path, track, len(track.times_s), path.stem, track.damage)
 
 
 def two_videos(left_path: Path, right_path: Path, offset_s: float | None) -> Recording:
@@ -31,9 +30,9 @@ def two_videos(left_path: Path, right_path: Path, offset_s: float | None) -> Rec
     matches = pair_by_time(left.times_s, right.times_s + offset_s, tolerance=0.5)
     if not matches:
         raise UserError(f"{left_path} and {right_path} do not overlap at an offset of {offset_s:g} s.")
-    pairs = [Pair(*match, left_path.stem) for match in matches]
+    pairs = pairs_from(matches, left_path.stem)
     note = f"The right video starts {offset_s:+.3f} s after the left ({how})."
-    return Recording(str(left_path), left, right, pairs, notes=[note, *left.damage, *right.damage])
+    return Recording(str(left_path), left, right, pairs, notes=(note, *left.damage, *right.damage))
 
 
 def _changes(track: VideoTrack, period_s: float) -> np.ndarray:
