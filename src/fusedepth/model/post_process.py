@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from fusedepth.hardware import memory_format
 from fusedepth.network.depth_network import DepthNetwork
 
 
@@ -21,7 +22,7 @@ class FinestMap(nn.Module):
 
     def forward(self, pixels: Tensor, extent: Tensor) -> Tensor:
         """(B, H, W, 3) pixels in 0..255 and (B, 4) extents -> (B, H, W) q."""
-        image = (pixels / 255).permute(0, 3, 1, 2)
+        image = (pixels / 255).permute(0, 3, 1, 2).contiguous(memory_format=memory_format(pixels.device))
         if not self.post_process:
             return self.network(image, extent)[0][:, 0]
         mirrored_extent = torch.cat([-extent[:, :2].flip(1), extent[:, 2:]], dim=1)

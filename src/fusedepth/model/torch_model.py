@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from fusedepth.hardware import uses_bfloat16
+from fusedepth.hardware import memory_format, uses_bfloat16
 from fusedepth.model.folding import with_norms_folded
 from fusedepth.model.info import ModelInfo
 from fusedepth.model.model import Input, Model
@@ -30,7 +30,7 @@ class TorchModel(Model):
         self.batch_size = 2 if device.type == "cpu" else 8
         network.encoder = with_norms_folded(network.encoder)
         self.module = FinestMap(network, post_process).eval().requires_grad_(False)
-        self.module.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.module.to(device, memory_format=memory_format(device))  # type: ignore[call-overload]
         if self.bfloat16:
             # Cast once here rather than by autocast on every call. The head keeps its float32.
             for part in (network.encoder, network.fusion, network.decoder):
