@@ -1,6 +1,9 @@
 """The CUDA graph paths, on a GPU if there is one, and otherwise on a stand-in that behaves as a graph does."""
 
-from contextlib import nullcontext
+import warnings
+from contextlib import ExitStack, nullcontext
+from copy import deepcopy
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -49,10 +52,22 @@ class Tape(TorchDispatchMode):
                     held.data.copy_(new)
 
 
+class SyncWatch(TorchDispatchMode):
+    def __torch_dispatch__(self, operator, types, arguments=(), options=None):
+        if operator in HOST_OPERATORS:
+            warnings.warn("called a synchronizing CUDA operation", stacklevel=1)
+        return operator(*arguments, **options or {})
+
+
 @pytest.fixture
 def device(monkeypatch):
     if torch.cuda.is_available():
         return torch.device("cuda")
+    watching = ExitStack()
+
+    def watch(mode):
+        return watching.enter_context(SyncWatch()) if mode else watching.close()
+
     stream = SimpleNamespace(wait_stream=lambda _: None)
     stand_ins = {
         "Stream": lambda _: stream,
@@ -60,6 +75,8 @@ def device(monkeypatch):
         "stream": nullcontext,
         "CUDAGraph": Tape,
         "graph": lambda tape, **_: tape,
+        "get_sync_debug_mode": lambda: 0,
+        "set_sync_debug_mode": watch,
     }
     for name, stand_in in stand_ins.items():
         monkeypatch.setattr(torch.cuda, name, stand_in)
@@ -108,8 +125,42 @@ def test_replayed_predictions_are_the_plain_ones(trained, scenes, device):
     assert np.allclose(replayed, [model.predict(image) for image in images], rtol=1e-3)
 
 
-def test_a_function_that_cannot_be_recorded_still_runs(device):
-    replay, heard = Replay(lambda tensors: tensors[0] * tensors[0].item(), device), []
+def test_a_function_that_waits_for_the_device_is_never_captured(device, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "CUDAGraph", lambda: pytest.fail("a capture was begun"))
+    replay, heard, filters = Replay(lambda tensors: tensors[0] * tensors[0].item(), device), [], list(warnings.filters)
     with reporting_to(heard.append):
         assert [replay([torch.full((), float(n), device=device)]).item() for n in range(5)] == [0, 1, 4, 9, 16]
-    assert ["without a CUDA graph" in one.text for one in heard] == [True]
+    assert ["waits for the device" in one.text for one in heard] == [True]
+    assert warnings.filters == filters
+
+
+@pytest.mark.parametrize("fault", [None, "result", "gradients", "capture"])
+def test_a_graph_is_kept_only_if_it_trains_as_plain_steps_do(device, monkeypatch, fault):
+    torch.manual_seed(0)
+    plain = torch.nn.Sequential(torch.nn.Linear(3, 3), torch.nn.BatchNorm1d(3)).to(device)
+    replayed, results, heard = deepcopy(plain), [], []
+
+    def step(network, tensors):
+        network.zero_grad()
+        loss = (network(tensors[0]) * tensors[1] - 1).square().mean()
+        loss.backward()
+        results.append(loss.detach())
+        return results[-1]
+
+    class Faulty(torch.cuda.CUDAGraph):
+        def replay(self):
+            super().replay()
+            if fault == "capture":
+                raise RuntimeError("operation failed due to a previous error during capture")
+            (results[-1] if fault == "result" else replayed[1].bias.grad).mul_(2 if fault else 1)
+
+    monkeypatch.setattr(torch.cuda, "CUDAGraph", Faulty)
+    replay = Replay(partial(step, replayed), device, replayed)
+    for _ in range(5):
+        batch = [torch.rand(8, 3, device=device), torch.rand(8, 3, device=device).round()]  # with a dropout mask
+        with reporting_to(heard.append):
+            loss = replay(batch)
+        torch.testing.assert_close(loss, step(plain, batch))
+        torch.testing.assert_close(*([one.grad for one in network.parameters()] for network in (replayed, plain)))
+        torch.testing.assert_close(replayed[1].running_mean, plain[1].running_mean)
+    assert (replay.recorded is None, len(heard)) == (bool(fault), bool(fault))
