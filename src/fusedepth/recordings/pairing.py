@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from itertools import compress
 from pathlib import Path
 
@@ -89,12 +89,11 @@ def _usual_names(paths: list[Path]) -> dict[Path, tuple[int | str, ...]]:
     return {path: parts for path, parts in names.items() if len(parts) == length}
 
 
-def two_cameras(paths: list[Path]) -> tuple[list[Path], list[Path]] | None:
-    """One folder's frames as two cameras', if one part of their names takes two values: STAMP_0 and STAMP_1."""
+def two_cameras(paths: list[Path]) -> Iterator[tuple[list[Path], list[Path]]]:
+    """Each way to see one folder as two cameras', by a part of the names that takes two values: STAMP_0 and STAMP_1."""
     names = _usual_names(paths)
-    for column in reversed(list(zip(*names.values()))):
+    for column in zip(*names.values()):
         if len(cameras := natsorted(set(column))) == 2:
             first, second = ([path for path, part in zip(names, column) if part == camera] for camera in cameras)
-            if len(names) == 2 or 4 * len(pair_by_name(first, second)) > len(names):
-                return first, second
-    return None
+            if len(paths) == 2 or 4 * len(pair_by_name(first, second)) > len(names):
+                yield first, second

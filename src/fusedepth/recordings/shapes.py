@@ -40,17 +40,19 @@ def guess_layout(recording: Recording) -> Layout:
 
 def pairs_in_one_folder(images: list[Path]) -> list[FilePair]:
     """By their names, unless each image's own halves are a pair: `take1_07` and `take2_07` may be two takes."""
-    cameras = two_cameras(images)
-    if cameras is None:
+    ways = [[FilePair(*images)] if len(images) == 2 else pair_files(*cameras) for cameras in two_cameras(images)]
+    if not ways:
         return []
-    pairs = [FilePair(*images)] if len(images) == 2 else pair_files(*cameras)
-    whole = [(pair.left, pair.right) for pair in pairs if pair.left and pair.right]
-    if not whole:
-        return []
-    lefts, rights = map(ImageTrack, zip(*whole))
-    sample = _sample(Recording("", lefts, rights, pairs_from(enumerate(range(len(whole))), "")))
-    halves = max(_likeness(split_frame(left, layout) for left, _ in sample) for layout in LAYOUTS)
-    return pairs if _likeness(sample) > 4 * halves else []
+    samples = [_sample_of_files(pairs) for pairs in ways]
+    likeness = [_likeness(sample) for sample in samples]
+    best = int(np.argmax(likeness))
+    halves = max(_likeness(split_frame(left, layout) for left, _ in samples[best]) for layout in LAYOUTS)
+    return ways[best] if likeness[best] > 4 * halves else []
+
+
+def _sample_of_files(pairs: list[FilePair]) -> list[Frames]:
+    lefts, rights = zip(*((pair.left, pair.right) for pair in pairs if pair.left and pair.right))
+    return _sample(Recording("", ImageTrack(lefts), ImageTrack(rights), pairs_from(enumerate(range(len(lefts))), "")))
 
 
 def with_settled_pixels(recording: Recording) -> Recording:
