@@ -123,7 +123,10 @@ def test_the_depth_protocol_reads_each_kind_of_map(cli, trained, scenes, tmp_pat
     else:
         write_image(tmp_path / "depth/a.png", np.rint(truth_m * 1000).astype(np.uint16))
         cli("evaluate", trained, ".", "--protocol", "depth").refused("--png-scale")
-    result = cli("evaluate", trained, ".", "--protocol", "depth", "--png-scale", 1000, "--json").json()
+    command, unit = ("evaluate", trained, ".", "--protocol", "depth", "--json"), ("--png-scale", 1000)
+    if kind != "png":
+        cli(*command, *unit).refused("--png-scale cannot apply")
+    result = cli(*command, *unit * (kind == "png")).json()
     assert result["abs_rel"] == pytest.approx(0.1, abs=1e-3)
 
 

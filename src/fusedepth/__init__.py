@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from fusedepth.api.calibrate import calibrate
     from fusedepth.api.check import check
+    from fusedepth.api.evaluate import evaluate
     from fusedepth.errors import UserError
     from fusedepth.geometry.camera import Camera
     from fusedepth.geometry.view import Lens
     from fusedepth.model.loading import load
 
-__all__ = ["Camera", "Lens", "UserError", "calibrate", "check", "load"]
+__all__ = ["Camera", "Lens", "UserError", "calibrate", "check", "evaluate", "load"]
 
 _HOMES = {
     "Camera": "geometry.camera",
@@ -19,6 +20,7 @@ _HOMES = {
     "UserError": "errors",
     "calibrate": "api.calibrate",
     "check": "api.check",
+    "evaluate": "api.evaluate",
     "load": "model.loading",
 }
 

@@ -70,6 +70,8 @@ def depth_frames(
             f"{data}: {lacking}. Put images in images/ and maps of the same names (npy, 16-bit PNG or PFM) in "
             "depth/, or name the maps' folder with --depth."
         )
+    if png_scale and not any(pair.right and pair.right.suffix.lower() == ".png" for pair in pairs):
+        raise UserError(f"{maps}: --png-scale cannot apply, since no map is a PNG. The other kinds hold metres.")
     return [
         Frame(pair.left, partial(_truth, pair.right, png_scale, cap_m), sequence_name(pair.left), position)
         for position, pair in enumerate(pairs)

@@ -1,5 +1,6 @@
 """Scoring models on a protocol, and the page that sets them side by side."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,11 +9,15 @@ import numpy as np
 from fusedepth.errors import UserError
 from fusedepth.evaluation import kitti
 from fusedepth.evaluation.depth_maps import depth_frames
-from fusedepth.evaluation.frames import Frame
+from fusedepth.evaluation.frames import Frame, Truth
 from fusedepth.evaluation.report import Report
+from fusedepth.evaluation.request import Request
 from fusedepth.evaluation.scoring import Result, predicted
+from fusedepth.evaluation.stereo import MatchedFootage
 from fusedepth.evaluation.subjects import ModelSubject, Subject
-from fusedepth.media.images import decode_image, eight_bit
+from fusedepth.inspection.footage import inspect_source, raise_faults
+from fusedepth.media.images import eight_bit
+from fusedepth.model.camera_options import CameraOptions
 
 KITTI_PROTOCOLS = {
     "kitti2015": kitti.kitti2015_frames,
@@ -32,7 +37,7 @@ class Benchmark:
 
     @property
     def cap_m(self) -> float:
-        return self.max_depth_m or (np.inf if self.protocol == "depth" else kitti.CAP_M)
+        return self.max_depth_m or (kitti.CAP_M if self.protocol in KITTI_PROTOCOLS else np.inf)
 
     def frames(self) -> list[Frame]:
         if not self.data.exists():
@@ -41,18 +46,43 @@ class Benchmark:
             return depth_frames(self.data, self.listed, self.cap_m, self.depth_folder, self.png_scale)
         return KITTI_PROTOCOLS[self.protocol](self.data, self.listed, self.cap_m)
 
-    def heading(self, images: int) -> str:
-        cap = f", capped at {self.cap_m:g} m" if np.isfinite(self.cap_m) else ""
-        return f"Protocol {self.protocol}{cap}, {images} images"
+
+@dataclass(frozen=True)
+class Exam:
+    """A protocol's frames, ready to be scored."""
+
+    title: str
+    frames: list[Frame]
+    cameras: CameraOptions
+    """For frames whose truth does not bring their camera."""
+    truths: Iterable[Truth] | None = None
+    truth_name: str = "Ground truth"
+    is_metric: bool = True
 
 
-def evaluation_report(
-    benchmark: Benchmark,
-    frames: list[Frame],
-    subjects: list[Subject],
-    results: list[Result],
-    median_scaling: bool,
-) -> Report:
+def exam_for(request: Request) -> Exam:
+    source = request.source
+    benchmark = Benchmark(
+        source.data, request.protocol, source.list, request.max_depth, request.depth, request.png_scale
+    )
+    cap = f", capped at {benchmark.cap_m:g} m" if np.isfinite(benchmark.cap_m) else ""
+    title = f"Protocol {request.protocol}{cap}"
+    if request.protocol != "stereo":
+        return Exam(title, benchmark.frames(), CameraOptions(source.calibration, source.focal, request.rectified))
+
+    footage = inspect_source(source)
+    raise_faults(footage)
+    unscaled = [one.recording.name for one in footage if not one.is_metric]
+    if unscaled and (request.max_depth or not request.median_scaling):
+        raise UserError(
+            f"{unscaled[0]}: has no calibration, so it has no metres. Pass --calibration, or --focal and --baseline; "
+            "or else --median-scaling and no --max-depth."
+        )
+    matched = MatchedFootage(footage, benchmark.cap_m)
+    return Exam(title, matched.frames(), CameraOptions(), matched.truths(), "Stereo matching", not unscaled)
+
+
+def evaluation_report(request: Request, exam: Exam, subjects: list[Subject], results: list[Result]) -> Report:
     rig = [
         f"{subject.name}: trained on {lens.width}x{lens.height} frames, focal length {lens.fx:.1f} px, "
         f"baseline {camera.baseline_m:.4f} m"
@@ -61,15 +91,16 @@ def evaluation_report(
         for camera in subject.model.info.cameras[:1]
         for lens in [camera.view.lens.camera]
     ]
-    if tested := frames[0].truth().rig:
+    if request.protocol in KITTI_PROTOCOLS and (tested := exam.frames[0].truth().rig):
         rig.append(f"First test frame: focal length {tested.left.fx:.1f} px, baseline {tested.baseline_m:.4f} m")
-    lead = f"{benchmark.heading(len(results[0].by_frame))}."
-    report = Report(f"Evaluation on {benchmark.data}", lead, rig, results, "Ground truth")
+    lead = f"{exam.title}, {len(results[0].by_frame)} images."
+    report = Report(f"Evaluation on {request.source.data}", lead, rig, results, exam.truth_name, exam.is_metric)
     for kind, index in report.telling_frames().items():
-        frame, truth = frames[index], frames[index].truth()
-        depths = [one.clip(max=truth.cap_m) for one in predicted(subjects, frame, truth, median_scaling)[0]]
-        # A disparity file can be scored without the images.
-        blank = np.zeros((*truth.depth_m.shape, 3), np.uint8)
-        image = eight_bit(decode_image(frame.image), None) if frame.image.exists() else blank
+        frame, truth = exam.frames[index], exam.frames[index].truth()
+        depths = [one.clip(max=truth.cap_m) for one in predicted(subjects, frame, truth, request.median_scaling)[0]]
+        if truth.image is None and not frame.image.exists():  # a disparity file can be scored without the images
+            image = np.zeros((*truth.depth_m.shape, 3), np.uint8)
+        else:
+            image = eight_bit(frame.pixels(truth), None)
         report.add_example(kind, index, frame.image.name, image, truth.depth_m, depths)
     return report

@@ -8,6 +8,8 @@ import numpy as np
 
 from fusedepth.evaluation.metrics import Scores, d1_all, depth_scores
 from fusedepth.geometry.camera import Rig
+from fusedepth.geometry.view import Lens
+from fusedepth.media.images import decode_image
 
 MIN_DEPTH_M = 1e-3
 
@@ -19,6 +21,10 @@ class Truth:
     cap_m: float = np.inf
     nominal_baseline_m: float | None = None
     """Set where depth is defined from disparity with this baseline rather than the true one."""
+    image: np.ndarray | None = None
+    """The frame that the truth was matched from, which need not be a file of its own."""
+    lens: Lens | None = None
+    """What took that frame, if it is known."""
 
     def as_scored(self, depth_m: np.ndarray) -> np.ndarray:
         """A prediction in the protocol's own metres, before clamping."""
@@ -44,3 +50,6 @@ class Frame:
     """None where the layout does not say which footage the frame comes from."""
     position: int
     """Its place in the list or among the sorted names, counting frames that have no truth."""
+
+    def pixels(self, truth: Truth) -> np.ndarray:
+        return decode_image(self.image) if truth.image is None else truth.image

@@ -1,6 +1,7 @@
 """The self-contained HTML page that `train` and `evaluate` leave."""
 
 import base64
+import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import cv2
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from fusedepth.errors import UserError
 from fusedepth.evaluation.metrics import TITLES
 from fusedepth.evaluation.scoring import DISTANCE_EDGES_M, Result
 from fusedepth.files import write_bytes
@@ -16,6 +18,25 @@ from fusedepth.media.colours import colour_depth, colour_error, depth_picture, s
 from fusedepth.media.images import encode_image
 
 PICTURE_WIDTH = 640
+SIGNATURE = b'<meta name="generator" content="fusedepth">'  # in the head of every release's pages
+
+
+def is_free_for_report(path: Path) -> bool:
+    """Nothing is there but, at most, an earlier page of ours."""
+    if not path.is_file():
+        return not path.exists()
+    with path.open("rb") as file:
+        return SIGNATURE in file.read(1024)
+
+
+def require_free_for_report(path: Path) -> None:
+    if path.suffix.lower() != ".html":
+        raise UserError(f"{path}: --report must end in .html.")
+    if not is_free_for_report(path):
+        raise UserError(f"{path}: exists already, and is not an earlier report. Choose another --report.")
+    folder = next(folder for folder in path.absolute().parents if folder.exists())
+    if not folder.is_dir() or not os.access(folder, os.W_OK):
+        raise UserError(f"{path}: {folder} is not a folder that can be written to. Choose another --report.")
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Scoring subjects on a protocol's frames."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -12,6 +13,7 @@ from fusedepth.geometry.thin import thin_pixels
 from fusedepth.parallel import parallel_map
 from fusedepth.progress import track
 
+NEED_METRES = ("sq_rel", "rmse", "thin_found")
 DISTANCE_EDGES_M = np.array([0, 0.5, 1, 2, 3, 5, 10, 15, 20, 30, 40, 60, 80, 160, np.inf])
 
 
@@ -37,11 +39,13 @@ class Result:
     by_distance: ErrorByDistance = field(default_factory=ErrorByDistance)
     thin_pixels: int = 0
     thin_pixels_found: int = 0
+    is_metric: bool = True
 
     @property
     def scores(self) -> Scores:
         pooled = {"thin_found": self.thin_pixels_found / self.thin_pixels} if self.thin_pixels else {}
-        return mean_scores(list(self.by_frame.values())) | pooled
+        scores = mean_scores(list(self.by_frame.values())) | pooled
+        return {name: value for name, value in scores.items() if self.is_metric or name not in NEED_METRES}
 
     def add(self, index: int, truth: Truth, depth_m: np.ndarray, valid: np.ndarray, thin: np.ndarray) -> None:
         """One frame's (H, W) depth, the pixels to score, and those of them that are thin."""
@@ -63,12 +67,23 @@ def predicted(
     return depths_m, valid
 
 
-def compare(subjects: list[Subject], frames: list[Frame], median_scaling: bool = False) -> list[Result]:
-    """All on the same pixels, so that none gains by leaving the hard ones out."""
-    results = [Result(subject.name, subject.notes(frames)) for subject in subjects]
+def compare(
+    subjects: list[Subject],
+    frames: list[Frame],
+    median_scaling: bool = False,
+    truths: Iterable[Truth] | None = None,
+    is_metric: bool = True,
+) -> list[Result]:
+    """All on the same pixels, so that none gains by leaving the hard ones out.
+
+    `truths` are the frames' own, where there is a quicker way to them than one at a time.
+    """
+    results = [Result(subject.name, subject.notes(frames), is_metric=is_metric) for subject in subjects]
     known = 0
-    truths = parallel_map(lambda frame: frame.truth(), frames)
+    truths = truths or parallel_map(lambda frame: frame.truth(), frames)
     for index, truth in enumerate(track(truths, "Scoring", len(frames))):
+        if not truth.depth_m.any():
+            continue
         depths_m, valid = predicted(subjects, frames[index], truth, median_scaling)
         known += int(np.count_nonzero(truth.depth_m))
         if not valid.any():

@@ -11,10 +11,10 @@ from fusedepth.errors import UserError
 from fusedepth.evaluation.depth_maps import resized_depth
 from fusedepth.evaluation.frames import Frame, Truth
 from fusedepth.geometry.camera import same_aspect
-from fusedepth.media.images import decode_image
 from fusedepth.model.camera_options import CameraOptions
 from fusedepth.model.model import Model
 from fusedepth.model.routes import CameraChoice
+from fusedepth.recordings.recording import plain_text
 
 _KITTI_DRIVE = re.compile(r"\d{4}_\d\d_\d\d_drive_\d{4}")
 MONODEPTH2_SCALE = 0.058
@@ -35,11 +35,12 @@ class ModelSubject:
         self.name, self.model, self.cameras = name, model, cameras
 
     def depth_m(self, frame: Frame, truth: Truth) -> np.ndarray:
-        image = decode_image(frame.image)
+        image = frame.pixels(truth)
         if not same_aspect(image.shape[1::-1], truth.depth_m.shape[::-1]):
             raise UserError(f"{frame.image}: its ground truth has another shape, {truth.depth_m.shape}.")
-        known = truth.rig.left if truth.rig and self.model.info.is_metric else None
-        choice = CameraChoice(known) if known else self.cameras.choice_for(image.shape[1::-1])
+        known = truth.rig.left if truth.rig else truth.lens
+        is_usable = known and self.model.info.is_metric
+        choice = CameraChoice(known) if is_usable else self.cameras.choice_for(image.shape[1::-1])
         return resized_depth(self.model.depth_for(image, choice), truth.depth_m.shape)
 
     def notes(self, frames: list[Frame]) -> list[str]:
@@ -62,7 +63,7 @@ class DisparitySubject:
     """monodepth's exchange format: (N, H, W) fractions of the width."""
 
     def __init__(self, path: Path, scale: float, frames: list[Frame]) -> None:
-        self.name, self.scale = str(path), scale
+        self.name, self.scale = plain_text(str(path)), scale
         try:
             self.maps = np.load(path, mmap_mode="r")
         except (OSError, ValueError, EOFError):
@@ -83,8 +84,7 @@ class DisparitySubject:
             )
 
     def depth_m(self, frame: Frame, truth: Truth) -> np.ndarray:
-        if truth.rig is None:
-            raise UserError(f"{self.name}: disparities need a rig, so they take only the KITTI protocols.")
+        assert truth.rig is not None
         disparity = self.maps[self.rows[frame.position]].astype(np.float32) * np.float32(self.scale)
         return truth.rig.depth_m_from_disparity(cv2.resize(disparity, truth.depth_m.shape[::-1]).astype(float))
 

@@ -92,6 +92,7 @@ def pairs_under(folder: Path, depth: int = MAX_DEPTH) -> Iterator[FilePair]:
     named = [(name, name.replace("left", "right")) for name in folders if "left" in name]
     views = [pair for pair in VIEW_FOLDERS if set(pair) <= folders.keys()][:1]
     views = views or [pair for pair in named if pair[1] in folders]
+    views = views or [("images", "right")] * ({"images", "right"} <= folders.keys())  # a test set for depth maps too
     if len(views) > 1:
         choices = ", ".join(folders[left].name for left, _ in views)
         raise UserError(f"{folder}: has several left folders ({choices}). Name one, and its partner with --right.")

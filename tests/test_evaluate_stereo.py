@@ -1,0 +1,66 @@
+import shutil
+
+import numpy as np
+import pytest
+from helpers import RIG, RawRig, pairs_of, write_video
+
+import fusedepth
+from fusedepth.demo.scenes import save_scenes, street
+from fusedepth.evaluation import stereo
+from fusedepth.media.images import write_image
+
+
+@pytest.fixture(scope="module")
+def unseen(tmp_path_factory):
+    """The test scenes' stereo pairs."""
+    root = tmp_path_factory.mktemp("unseen")
+    save_scenes(root, street, RIG, range(1000, 1016), with_truth=False)
+    return root
+
+
+@pytest.fixture(scope="module")
+def true_abs_rel(trained, scenes):
+    return fusedepth.evaluate(trained, scenes / "test", protocol="depth").abs_rel
+
+
+def test_it_agrees_with_the_truth(cli, trained, unseen, true_abs_rel, tmp_path):
+    result = cli("evaluate", trained, unseen, "--protocol", "stereo", "--json").json()
+    assert (result["images"], result["abs_rel"]) == (16, pytest.approx(true_abs_rel, rel=0.15))
+    assert "Stereo matching" in (tmp_path / "fusedepth-evaluation.html").read_text()
+
+
+@pytest.mark.parametrize("max_side", [1600, 280])
+def test_a_raw_rig_is_scored_on_its_raw_frames(trained, scenes, unseen, tmp_path, monkeypatch, max_side):
+    monkeypatch.setattr(stereo, "MAX_MATCHING_SIDE", max_side)
+    raw = RawRig()
+    (tmp_path / "rig.toml").write_text(raw.text())
+    (tmp_path / "depth").mkdir()
+    for seed, pair in enumerate(pairs_of(unseen)[:8], 1000):
+        for folder, frame in zip(("images", "right"), raw.frames(pair)):
+            write_image(tmp_path / folder / f"{seed}.png", frame)
+        np.save(tmp_path / f"depth/{seed}.npy", raw.depth_m(np.load(scenes / f"test/depth/{seed:06d}.npy")))
+    matched, true = (
+        fusedepth.evaluate(trained, tmp_path, protocol=protocol, calibration=tmp_path / "rig.toml").abs_rel
+        for protocol in ("stereo", "depth")
+    )
+    assert matched == pytest.approx(true, rel=0.15)
+
+
+def test_a_long_video_with_no_calibration(cli, trained, unseen, true_abs_rel, tmp_path, monkeypatch):
+    monkeypatch.setattr(stereo, "MAX_FRAMES", 16)
+    write_video(tmp_path / "a.h264", (np.hstack(pair) for pair in pairs_of(unseen) for _ in range(3)))
+    command = "evaluate", trained, "a.h264", "--protocol", "stereo", "--json"
+    cli(*command).refused("no calibration", "--median-scaling")
+    cli(*command, "--median-scaling", "--max-depth", 10).refused("--max-depth")
+    result = cli(*command, "--median-scaling").json()
+    assert (result["images"], result["abs_rel"]) == (16, pytest.approx(true_abs_rel, rel=0.3))
+    assert "rmse" not in result
+
+
+def test_faults_and_unreadable_pairs(cli, trained, scenes, tmp_path):
+    shutil.copytree(scenes / "few", tmp_path / "few")
+    (tmp_path / "few/right/000000.png").write_bytes(b"")
+    command = "evaluate", trained, "few", "--protocol", "stereo", "--json"
+    outcome = cli(*command)
+    assert outcome.json()["images"] == 5 and "000000.png" in outcome.err
+    cli(*command, "--swap").refused("swapped")
