@@ -20,12 +20,24 @@ MAX_MATCHING_SIDE = 1600
 MIN_DISPARITY_PX = 2.0  # matching is good to about a quarter of a pixel
 
 
-def _left_disparity(greys: np.ndarray, valid: np.ndarray, span: tuple[float, float]) -> np.ndarray:
-    """Matches lean towards whole pixels, which small frames cannot afford: theirs are made at twice the width."""
-    height, width = greys.shape[1:]
-    factor = 2 if 2 * width <= MAX_MATCHING_SIDE else 1
-    wide = np.stack([cv2.resize(view, (factor * width, height), interpolation=cv2.INTER_CUBIC) for view in greys])
-    return match_densely(wide, valid.repeat(factor, axis=2), span)[0].reshape(height, width, factor).mean(axis=2)
+def _refined(greys: np.ndarray, matched_px: np.ndarray) -> np.ndarray:
+    """The left view's (H, W) matches lean towards whole pixels. Two Lucas-Kanade steps take that out."""
+    left, right = (view - cv2.GaussianBlur(view, (0, 0), 4) for view in greys.astype(np.float32))  # exposures differ
+    rows, columns = np.indices(left.shape, np.float32)
+    slope = np.where(np.isnan(matched_px), 0, np.gradient(left, axis=1))
+    start_px = disparity_px = np.nan_to_num(matched_px).astype(np.float32)
+    for _ in range(2):
+        warped = cv2.remap(right, columns - disparity_px, rows, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
+        pull, strength = (cv2.GaussianBlur(slope * factor, (0, 0), 2) for factor in (warped - left, slope))
+        disparity_px = np.clip(disparity_px + pull / (strength + 1), start_px - 0.5, start_px + 0.5)
+    return np.where(np.isnan(matched_px), np.nan, disparity_px)
+
+
+def _is_at_edge(disparity_px: np.ndarray) -> np.ndarray:
+    """Next to a jump in depth, where matching gives a pixel to either side."""
+    near = cv2.dilate(np.nan_to_num(disparity_px, nan=0), None)
+    far = cv2.erode(np.nan_to_num(disparity_px, nan=np.inf), None)
+    return near - far > 1 + 0.1 * disparity_px
 
 
 class _Matcher:
@@ -58,9 +70,10 @@ class _Matcher:
             return Truth(np.zeros((1, 1)))
         frames = [eight_bit(frame, footage.white_level) for frame in pair]
         greys = np.stack([view.resample(grey(frame)) for view, frame in zip(self.views, frames)])
-        disparity = _left_disparity(greys, self.valid, (-rig.offset, footage.max_parallax - rig.offset))
-        is_trusted = (disparity + rig.offset) * rig.left.width >= MIN_DISPARITY_PX
-        depth_m = self.views[0].depth_m_from_q(np.where(is_trusted, rig.q_from_disparity(disparity), np.nan))
+        width, span = rig.left.width, (-rig.offset, footage.max_parallax - rig.offset)
+        parallax_px = _refined(greys, width * match_densely(greys, self.valid, span)[0]) + width * rig.offset
+        is_trusted = (parallax_px >= MIN_DISPARITY_PX) & ~_is_at_edge(parallax_px)
+        depth_m = self.views[0].depth_m_from_q(np.where(is_trusted, parallax_px / (width * rig.baseline_m), np.nan))
         lens = footage.rectification.lenses[0] if footage.is_metric else None
         return Truth(np.where(depth_m <= self.cap_m, depth_m, 0), cap_m=self.cap_m, image=frames[0], lens=lens)
 
