@@ -336,6 +336,12 @@ def test_half_width_views_whose_pixels_are_flagged_as_wide(tmp_path, pairs, made
     assert [*camera.size, camera.fx, camera.fy] == pytest.approx([*size, 190 * size[0] / 320, 190])
 
 
+def test_a_name_that_is_not_utf_8_is_spelt_out(cli, tmp_path, scenes):
+    root = shutil.copytree(scenes / "few", tmp_path / os.fsdecode(b"caf\xe9"))
+    assert "caf\\xe9: 6 pairs" in cli("check", root).ok().out
+    assert open_recordings(Source(data=root))[0].pairs[0].sequence == "caf\\xe9"
+
+
 def test_a_recording_cannot_be_changed(scenes):
     (recording,) = open_recordings(Source(data=scenes / "few"))
     assert {recording, replace(recording)} == {recording}

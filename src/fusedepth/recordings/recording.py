@@ -39,6 +39,9 @@ class Recording:
     numbered: bool = False
     """The tracks are the calibration's first and second cameras, whichever side those are on."""
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "name", plain_text(self.name))  # it is printed, and stored in JSON
+
     @property
     def files(self) -> list[Path]:
         return [*self.left.files, *(self.right.files if self.right else ())]
