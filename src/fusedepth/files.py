@@ -1,9 +1,11 @@
 """Small text files in, whole files out."""
 
 import os
+import re
 import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +15,10 @@ from platformdirs import user_cache_path
 from fusedepth.errors import UserError
 
 MAX_SETTINGS_BYTES = 1 << 20
+MAX_NESTING = 64
+_OPENS_OR_CLOSES = re.compile(r"([\[{]|<\w[^<>]*(?<!/)>)|[\]}]|</")
+# Nesting without brackets: YAML's dashes, keys and indents, and TOML's dotted keys.
+_LONG_CHAIN = re.compile(rf"""(- ++|: *+\w++|\. *+[\w"'-]++ *+){{{MAX_NESTING}}}|\n {{{8 * MAX_NESTING}}} *+\S""")
 
 
 def cache_folder() -> Path:
@@ -24,21 +30,33 @@ def absolute(path: Path) -> Path:
     return Path(os.path.abspath(path))  # noqa: PTH100
 
 
+def check_length(path: Path, max_bytes: int = MAX_SETTINGS_BYTES) -> None:
+    if path.stat().st_size > max_bytes:
+        raise UserError(f"{path}: larger than the limit of {max_bytes >> 20} MiB for this kind of file.")
+
+
 def read_text(path: Path, max_bytes: int = MAX_SETTINGS_BYTES) -> str:
     if not path.is_file():
         raise UserError(f"{path}: no such file.")
-    if path.stat().st_size > max_bytes:
-        raise UserError(f"{path}: larger than the limit of {max_bytes >> 20} MiB for this kind of file.")
+    check_length(path, max_bytes)
     try:
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
         raise UserError(f"{path}: not UTF-8 text. Save it as UTF-8.") from None
 
 
+def check_nesting(text: str, path: Path) -> None:
+    """The parsers of TOML, YAML, JSON and XML all recurse, and OpenCV's would take the process down."""
+    depths = accumulate(1 if mark[1] else -1 for mark in _OPENS_OR_CLOSES.finditer(text))
+    if max(depths, default=0) > MAX_NESTING or _LONG_CHAIN.search(text):
+        raise UserError(f"{path}: nested deeper than the limit of {MAX_NESTING} levels.")
+
+
 def read_toml(path: Path) -> dict[str, Any]:
+    check_nesting(text := read_text(path), path)
     try:
-        return tomllib.loads(read_text(path))
-    except tomllib.TOMLDecodeError as error:
+        return tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
         raise UserError(f"{path}: not valid TOML: {error}.") from None
 
 

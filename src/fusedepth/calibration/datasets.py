@@ -8,6 +8,7 @@ from fusedepth.calibration.formats import (
     Document,
     FrameFacts,
     camera_from,
+    matrix_of,
     numbers,
     only,
     size_from,
@@ -34,6 +35,6 @@ def read_cityscapes(documents: list[Document], frames: FrameFacts) -> Calibratio
     # The file has no size, but the data set has only one.
     is_original = abs(cx / CITYSCAPES_SIZE[0] - 0.5) < 0.1
     size = CITYSCAPES_SIZE if is_original else frames.size
-    camera = camera_from(size, numbers([fx, 0, cx, 0, fy, cy, 0, 0, 1], 3, 3))
+    camera = camera_from(size, matrix_of(fx, fy, cx, cy))
     rig = Rig(camera, camera.cx, float(numbers(values["extrinsic"]["baseline"])[0]))
     return Calibration(Rectification.unneeded(rig), states_size=is_original)

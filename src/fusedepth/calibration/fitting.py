@@ -39,5 +39,5 @@ def fitted_to_frames(calibration: Calibration, size: Size, names: str, resized: 
                 f"{size_text(size)}. If they were only resized, and not cropped, pass --resized. Otherwise "
                 "calibrate at this size."
             )
-        return replace(calibration, rectification=rectification.resized(size))
+        return replace(calibration, rectification=rectification.resized(size), was_resized=True)
     return calibration

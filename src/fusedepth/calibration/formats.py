@@ -1,16 +1,17 @@
 """What the calibration readers take and give."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
-import yaml
 
+from fusedepth.calibration.plain_yaml import load_yaml
 from fusedepth.geometry.camera import Camera, Rig, Size
 from fusedepth.geometry.rectification import Rectification, flat
-from fusedepth.geometry.view import Lens
+from fusedepth.geometry.view import NO_ROTATION, Lens
 
 
 @dataclass(frozen=True)
@@ -22,9 +23,7 @@ class Document:
         return re.search(pattern, self.text, re.MULTILINE) is not None
 
     def yaml(self) -> Any:
-        # OpenCV's "%YAML:1.0" line is not YAML, and `rostopic echo` ends each message with "---".
-        text = re.sub(r"^\s*%YAML.*", "", self.text, flags=re.MULTILINE)
-        return next(filter(None, yaml.safe_load_all(text.replace("\t", "    "))))
+        return load_yaml(self.text)
 
 
 @dataclass(frozen=True)
@@ -32,7 +31,8 @@ class FrameFacts:
     """What a reader may need to know about the footage."""
 
     size: Size
-    path: Path = Path()
+    views: tuple[str, ...] = ()
+    """Where the left and the right frames come from: a bag's topics, or a file of each."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,11 @@ class Calibration:
     states_unit: bool = True
     states_rectified: bool = True
     """The rectified camera is the file's own, so footage that was rectified with it can be read."""
+    states_lens_model: bool = True
+    """If not, its coefficients could be a fisheye's or a pinhole's, and are held as a pinhole's."""
+    was_resized: bool = False
+    names_views: bool = False
+    """Its cameras were picked by the views' names, so the two are in the same order."""
     numbered: bool = False
     """Its cameras are a first and a second, not a left and a right."""
 
@@ -51,9 +56,19 @@ class Calibration:
         """Its first camera is the right one."""
         return self.rectification.rig.baseline_m < 0
 
+    def left_first(self) -> "Calibration":
+        return replace(self, rectification=self.rectification.swapped()) if self.is_reversed else self
 
-SingleCamera = tuple[Lens, bool]
-"""From a file that describes one camera: its lens, and whether the file states its size."""
+
+def single_camera(lens: Lens, states_size: bool = True, states_lens_model: bool = True) -> Calibration:
+    """A rig of one camera twice over, which gets it the same checks against the frames."""
+    twice = Rectification((lens, lens), (NO_ROTATION, NO_ROTATION), Rig(lens.camera, lens.camera.cx, 1.0))
+    return Calibration(twice, states_size, states_rectified=False, states_lens_model=states_lens_model)
+
+
+def tells_lens_model(*distortions: Any) -> bool:
+    """Whether the coefficients alone show a pinhole: OpenCV gives a fisheye four, and a pinhole four or more."""
+    return not all(numbers(one).size == 4 and numbers(one).any() for one in distortions)
 
 
 def numbers(values: Any, *shape: int) -> np.ndarray:
@@ -71,6 +86,9 @@ def size_from(values: Any) -> Size:
 
 
 def rotation_from(values: Any) -> np.ndarray:
+    """From a matrix or a rotation vector."""
+    if numbers(values).size == 3:
+        return cv2.Rodrigues(numbers(values))[0]
     rotation = numbers(values, 3, 3)
     if not np.allclose(rotation @ rotation.T, np.eye(3), atol=0.01):
         raise ValueError("its rotation matrix is not a rotation")
@@ -90,6 +108,16 @@ def lens_from(size: Size, matrix: Any, distortion: Any, fisheye: bool = False) -
     if len(coefficients) > (4 if fisheye else 14):
         raise ValueError("it has too many distortion coefficients")
     return Lens(camera_from(size, numbers(matrix, 3, 3)), tuple(coefficients.tolist()), fisheye)
+
+
+def matrix_of(fx: Any, fy: Any, cx: Any, cy: Any) -> np.ndarray:
+    return numbers([fx, 0, cx, 0, fy, cy, 0, 0, 1], 3, 3)
+
+
+def posed(lenses: list[Lens], second_from_first: np.ndarray) -> Rectification:
+    """From a 4x4 transform."""
+    rotation, translation = rotation_from(second_from_first[:3, :3]), second_from_first[:3, 3]
+    return Rectification.of_pose(lenses[0], lenses[1], rotation, translation)
 
 
 def rig_from_projections(size: Size, left: Any, right: Any) -> Rig:

@@ -1,6 +1,7 @@
 """Kalibr's camchain, and EuRoC's sensor files, which describe a camera the same way."""
 
 import re
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -9,14 +10,14 @@ from fusedepth.calibration.formats import (
     Calibration,
     Document,
     FrameFacts,
-    SingleCamera,
     lens_from,
+    matrix_of,
     numbers,
     only,
-    rotation_from,
+    posed,
+    single_camera,
     size_from,
 )
-from fusedepth.geometry.rectification import Rectification
 from fusedepth.geometry.view import Lens
 
 CAMCHAIN_SIGNATURE = r"^cam0\s*:(?s:.*)intrinsics"
@@ -30,25 +31,48 @@ def _lens(camera: dict[str, Any]) -> Lens:
         raise ValueError(
             f"the model '{projection}-{distortion}' is not supported; calibrate as pinhole-radtan or pinhole-equi"
         )
-    fx, fy, cx, cy = numbers(camera["intrinsics"], 4)
     coefficients = camera.get("distortion_coeffs", camera.get("distortion_coefficients", []))
-    matrix = [fx, 0, cx, 0, fy, cy, 0, 0, 1]
+    matrix = matrix_of(*numbers(camera["intrinsics"], 4))
     return lens_from(size_from(camera["resolution"]), matrix, coefficients, IS_FISHEYE[distortion])
 
 
-def _calibration(cameras: list[dict[str, Any]], second_from_first: np.ndarray) -> Calibration:
-    pose = rotation_from(second_from_first[:3, :3]), second_from_first[:3, 3]
-    rectification = Rectification.of_pose(_lens(cameras[0]), _lens(cameras[1]), *pose)
-    return Calibration(rectification, states_rectified=False, numbered=True)
+def _calibration(cameras: list[dict[str, Any]], second_from_first: np.ndarray, named: bool = False) -> Calibration:
+    rectification = posed([_lens(camera) for camera in cameras], second_from_first)
+    return Calibration(rectification, states_rectified=False, names_views=named, numbered=True)
+
+
+def _bare(topic: str) -> str:
+    return topic.strip("/").removesuffix("/compressed")
+
+
+def _named_cameras(cameras: list[dict[str, Any]], views: tuple[str, ...]) -> list[int]:
+    """Which of the chain's cameras the views are, by topic or, among more than two, by folder. Empty if untold."""
+    topics = [_bare(camera.get("rostopic", "")) for camera in cameras]
+    found = [topics.index(_bare(view)) for view in views if _bare(view) in topics]
+    if not found and len(cameras) > 2:
+        found = [at for view in views for at in range(len(cameras)) if f"cam{at}" in view.split("/")[-3:]]
+    if len(found) == len(set(found)) == 2 or not views or (not found and len(cameras) == 2):
+        return found
+    raise ValueError(
+        f"nothing tells which of its {len(cameras)} cameras took {' and '.join(views)}. Its topics are "
+        f"{', '.join(topics)}: correct each rostopic, name the folders as its cameras (cam0, cam2), or keep just two"
+    )
+
+
+def _from_common_frame(cameras: list[dict[str, Any]], index: int) -> np.ndarray:
+    if "T_cn_cnm1" not in cameras[1] and "T_cam_imu" in cameras[1]:
+        return numbers(cameras[index]["T_cam_imu"], 4, 4)
+    return reduce(lambda pose, camera: numbers(camera["T_cn_cnm1"], 4, 4) @ pose, cameras[1 : index + 1], np.eye(4))
 
 
 def read_camchain(documents: list[Document], frames: FrameFacts) -> Calibration:
     chain = only(documents)[0].yaml()
-    first, second = chain["cam0"], chain["cam1"]
-    if "T_cn_cnm1" in second or "T_cam_imu" not in second:
-        return _calibration([first, second], numbers(second["T_cn_cnm1"], 4, 4))
-    first_from_imu, second_from_imu = (numbers(camera["T_cam_imu"], 4, 4) for camera in (first, second))
-    return _calibration([first, second], second_from_imu @ np.linalg.inv(first_from_imu))
+    count = sum(re.fullmatch(r"cam\d+", str(key)) is not None for key in chain)
+    cameras = [chain[f"cam{index}"] for index in range(max(count, 2))]
+    named = _named_cameras(cameras, frames.views)
+    pair = named or [0, 1]
+    first, second = (_from_common_frame(cameras, index) for index in pair)
+    return _calibration([cameras[index] for index in pair], second @ np.linalg.inv(first), bool(named))
 
 
 def read_euroc(documents: list[Document], frames: FrameFacts) -> Calibration:
@@ -57,9 +81,9 @@ def read_euroc(documents: list[Document], frames: FrameFacts) -> Calibration:
     return _calibration(cameras, np.linalg.inv(body_from_second) @ body_from_first)
 
 
-def read_single(document: Document, frames: FrameFacts) -> SingleCamera | None:
+def read_single(document: Document, frames: FrameFacts) -> Calibration | None:
     values = document.yaml()
-    return None if "cam1" in values else (_lens(values.get("cam0", values)), True)
+    return None if "cam1" in values else single_camera(_lens(values.get("cam0", values)))
 
 
 def topics_of(documents: list[Document]) -> list[tuple[str, ...]]:

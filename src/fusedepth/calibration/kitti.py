@@ -17,7 +17,8 @@ from fusedepth.calibration.formats import (
 )
 from fusedepth.geometry.rectification import Rectification
 
-SIGNATURE = r"^\s*(P_rect_0[02]|P[02])\s*:\s*[-+\d]"
+SIGNATURE = r"^\s*(P_rect_0[02]|P[02])\s*:[ \t]*[-+]?\d"
+LEFT_TO_RIGHT = (2, 0, 3, 1)
 # The odometry and object files state no size, but each of the five recording days has its own focal length.
 SIZE_BY_FOCAL = {
     721.538: (1242, 375),
@@ -35,8 +36,10 @@ def entries(text: str) -> dict[str, np.ndarray]:
 
 def read(documents: list[Document], frames: FrameFacts) -> Calibration:
     values = entries(only(documents)[0].text)
-    is_grey = bool({"image_0", "image_00"} & set(frames.path.parts[-3:]))
-    cameras = (0, 1) if is_grey or not {"P2", "P_rect_02"} & values.keys() else (2, 3)
+    folders = (re.search(r"(?:^|/)image_0?([0-3])/(?:[^/]+/)?[^/]+$", view) for view in frames.views)
+    cameras = sorted({int(folder[1]) for folder in folders if folder}, key=LEFT_TO_RIGHT.index)
+    if len(cameras) != 2:
+        cameras = [2, 3] if {"P2", "P_rect_02"} & values.keys() else [0, 1]
     if f"P{cameras[0]}" in values:
         projections = [values[f"P{camera}"] for camera in cameras]
         known_size = SIZE_BY_FOCAL.get(round(projections[0][0], 3))

@@ -1,67 +1,89 @@
-"""OpenCV FileStorage, in YAML, XML or JSON, in one file or two."""
+"""The arrays that OpenCV's calibration functions return, under their usual names, in one file or several."""
 
 import re
+from collections.abc import Iterable
+from itertools import product
+from typing import Any
 
-import cv2
 import numpy as np
 
+from fusedepth.calibration.arrays import named_values, plain
+from fusedepth.calibration.fitting import MAX_OFF_CENTRE
 from fusedepth.calibration.formats import (
     Calibration,
     Document,
     FrameFacts,
-    SingleCamera,
     lens_from,
     numbers,
     rig_from_projections,
     rotation_from,
+    single_camera,
     size_from,
     stated_rectification,
+    tells_lens_model,
 )
 from fusedepth.geometry.camera import Size
 from fusedepth.geometry.rectification import Rectification
 
-SIGNATURE = r"opencv-matrix|<opencv_storage>"
+SIDES = (("left", "right"), ("l", "r"), ("0", "1"), ("1", "2"))
+MATRIX = "m k cm mtx matrix cammatrix cameramatrix intrinsic intrinsics intrinsicmatrix".split()
+DISTORTION = (
+    "d dist distcoef distcoefs distcoeff distcoeffs distcoefficients distortion distortioncoeffs distortioncoefficients"
+).split()
+RECTIFICATION = "r rect rectification rectificationmatrix".split()
+PROJECTION = "p proj projmatrix projection projectionmatrix".split()
+ROTATION = "r rot rotation rotationmatrix stereorotation om".split()
+TRANSLATION = "t trans translation translationvector translationmatrix stereotranslation".split()
+SIZE = "imagesize imgsize framesize size resolution imageshape imgshape dim".split()
+MODEL_WORDS = dict.fromkeys(("fisheye", "equidistant", "kannalabrandt", "kannalabrandt8", "opencvfisheye"), True) | (
+    dict.fromkeys(("plumbbob", "radtan", "radialtangential"), False)
+)
 
-# Authors choose their own keys. These are compared in lower case, without punctuation.
-SIDES = (("1", "l", "left"), ("2", "r", "right"))
-MATRIX = ("m", "k", "cm", "mtx", "cameramatrix", "intrinsic", "intrinsics", "intrinsicmatrix")
-DISTORTION = ("d", "dist", "distcoeff", "distcoeffs", "distortion", "distortioncoefficients")
-RECTIFICATION = ("r", "rect", "rectification", "rectificationmatrix")
-PROJECTION = ("p", "proj", "projmatrix", "projection", "projectionmatrix")
-ROTATION = ("r", "rot", "rotation", "rotationmatrix", "om")
-TRANSLATION = ("t", "trans", "translation", "translationvector")
+
+def _sided(names: Iterable[str]) -> list[tuple[str, str]]:
+    """The pairs of keys that the two cameras' arrays may have."""
+    forms = ("{name}{side}", "{side}{name}", "cam{side}{name}", "camera{side}{name}")
+    return [
+        (form.format(name=name, side=first), form.format(name=name, side=second))
+        for name, (first, second), form in product(names, SIDES, forms)
+    ]
 
 
-def _entries(document: Document) -> dict[str, np.ndarray | str]:
-    text = document.text.strip() + "\n"
-    if text[0] not in "<{":
-        text = "%YAML:1.0\n" + re.sub(r"^%YAML.*", "", text, flags=re.MULTILINE)
-    try:
-        storage = cv2.FileStorage(text, cv2.FILE_STORAGE_READ | cv2.FILE_STORAGE_MEMORY)
-    except (cv2.error, SystemError):
-        raise ValueError("OpenCV cannot parse it") from None
-    entries: dict[str, np.ndarray | str] = {}
-    for key in storage.root().keys():  # noqa: SIM118 (not a dict)
-        node, name = storage.getNode(key), re.sub(r"[\W_]", "", key.lower())
-        if node.isMap() and not node.getNode("data").empty():
-            try:
-                entries[name] = node.mat()
-            except cv2.error:
-                raise ValueError(f"the rows, cols, dt and data of '{key}' do not make a matrix") from None
-        elif node.isSeq():
-            entries[name] = np.array([node.at(index).real() for index in range(node.size())])
-        elif not node.isMap():
-            entries[name] = node.string() if node.isString() else np.array(node.real())
-    return entries
+_PROJECTION_PAIRS = _sided(PROJECTION)
+_MATRIX_KEYS, _DISTORTION_KEYS, _OTHER_KEYS = (
+    {*names, *(key for pair in _sided(names) for key in pair)}
+    for names in (MATRIX, DISTORTION, RECTIFICATION + PROJECTION + ROTATION + TRANSLATION + SIZE)
+)
+
+
+def _array_keys(documents: list[Document]) -> set[str]:
+    """Found without parsing, since any JSON or YAML may lie beside footage."""
+    key = r"""(?<![\w.-])([\w.-]++)["']?[ \t]*+:\s*+(?:[\[{&*!]|-\s|(?:rows|cols|data)\s*+:)"""
+    return {plain(name) for document in documents for name in re.findall(key, document.text)}
+
+
+def holds_part(document: Document) -> bool:
+    return bool(_array_keys([document]) & (_MATRIX_KEYS | _DISTORTION_KEYS | _OTHER_KEYS))
+
+
+def hold_cameras(documents: list[Document], posed: bool) -> bool:
+    keys = _array_keys(documents)
+    needed = [_MATRIX_KEYS, _DISTORTION_KEYS] + [set(TRANSLATION)] * posed
+    return all(keys & one for one in needed) or any(map(keys.issuperset, _PROJECTION_PAIRS))
 
 
 class Entries:
     """The files' values, looked up by any of their usual names."""
 
     def __init__(self, documents: list[Document]) -> None:
-        self.values: dict[str, np.ndarray | str] = {}
+        self.values: dict[str, Any] = {}
+        self.by_file_name: dict[str, Any] = {}  # from one file a camera, such as left.npz
         for document in documents:
-            entries = _entries(document)
+            entries = named_values(document)
+            side = re.search("left|right", document.path.stem.lower())
+            if side and len(documents) > 1 and entries.keys() & set(MATRIX):
+                self.by_file_name |= {side[0] + key: value for key, value in entries.items()}
+                entries = {key: value for key, value in entries.items() if key in SIZE or np.isscalar(value)}
             for key in entries.keys() & self.values.keys():
                 if np.size(entries[key]) > 2 and not np.array_equal(entries[key], self.values[key]):
                     raise ValueError(f"the files disagree about '{key}'; name the right ones with --calibration")
@@ -70,55 +92,69 @@ class Entries:
     def find(self, *names: str) -> np.ndarray | None:
         return next((numbers(self.values[name]) for name in names if name in self.values), None)
 
-    def both(self, names: tuple[str, ...]) -> list[np.ndarray]:
-        keys = ([key for n in names for side in sides for key in (n + side, side + n)] for sides in SIDES)
-        found = [array for choices in keys if (array := self.find(*choices)) is not None]
-        return found if len(found) == 2 else []
+    def both(self, names: Iterable[str]) -> list[np.ndarray]:
+        for values, pair in product((self.values, self.by_file_name), _sided(names)):
+            if values.keys() >= set(pair):
+                return [numbers(values[key]) for key in pair]
+        return []
 
-    @property
-    def size(self) -> Size | None:
-        stated = self.find("imagesize", "size", "resolution")
-        width, height = (self.find(f"image{n}", n, f"left{n}", f"camera{n}") for n in ("width", "height"))
+    def size(self, matrices: list[np.ndarray], frames: Size) -> Size | None:
+        starts = "image", "img", "", "left", "camera"
+        width, height = (self.find(*(start + name for start in starts)) for name in ("width", "height"))
         if width is not None and height is not None:
-            stated = np.concatenate([width, height])
-        return None if stated is None else size_from(stated)
+            return size_from([width, height])
+        if (stated := self.find(*SIZE, *(f"left{name}" for name in SIZE))) is None:
+            return None
+        # An array's shape is often saved as the size, height first. The principal point tells which it is.
+        size, centre = size_from(stated[:2]), matrices[0].reshape(3, -1)[:2, 2]
+        off_centre = {one: np.abs(centre / one - 0.5).max() for one in (size, (size[1], size[0]))}
+        return frames if off_centre.get(frames, 1) <= MAX_OFF_CENTRE else min(off_centre, key=off_centre.__getitem__)
 
     @property
-    def fisheye(self) -> bool:
-        flag = self.values.get("fisheye", self.values.get("fisheyemodel", 0))
-        words = {value.lower() for value in self.values.values() if isinstance(value, str)}
-        return bool(np.any(flag == 1) or words & {"fisheye", "equidistant"})
+    def fisheye(self) -> bool | None:
+        """None if the files do not say."""
+        for key in self.values.keys() & {"fisheye", "fisheyemodel", "isfisheye", "usefisheye"}:
+            return str(np.squeeze(self.values[key])).lower() in ("1", "1.0", "true", "yes")
+        words = {plain(value) for value in self.values.values() if isinstance(value, str)}
+        return max((MODEL_WORDS[word] for word in words & MODEL_WORDS.keys()), default=None)
 
 
-def read_single(document: Document, frames: FrameFacts) -> SingleCamera | None:
+def read_single(document: Document, frames: FrameFacts) -> Calibration | None:
     entries = Entries([document])
     matrix, distortion = entries.find(*MATRIX), entries.find(*DISTORTION)
     if matrix is None or distortion is None:
         return None
-    return lens_from(entries.size or frames.size, matrix, distortion, entries.fisheye), entries.size is not None
+    size = entries.size([matrix], frames.size)
+    lens = lens_from(size or frames.size, matrix, distortion, bool(entries.fisheye))
+    return single_camera(lens, size is not None, entries.fisheye is not None or tells_lens_model(distortion))
 
 
 def read(documents: list[Document], frames: FrameFacts) -> Calibration:
     entries = Entries(documents)
-    find, both, size = entries.find, entries.both, entries.size or frames.size
-    lenses = [lens_from(size, *raw, entries.fisheye) for raw in zip(both(MATRIX), both(DISTORTION))]
-    projections, rotations = both(PROJECTION), both(RECTIFICATION)
-    rotation, translation = find(*ROTATION), find(*TRANSLATION)
+    matrices, distortions, projections, rotations = map(entries.both, (MATRIX, DISTORTION, PROJECTION, RECTIFICATION))
+    rotation, translation = entries.find(*ROTATION), entries.find(*TRANSLATION)
+    is_posed = bool(matrices and distortions) and rotation is not None and translation is not None
+    if is_posed and any(np.diag(rotation_from(turn)).min() < 0 for turn in rotations):
+        projections = []  # this rectification turns the frames over
+    if not is_posed and not projections:
+        raise ValueError(
+            "it needs M1, D1, M2, D2 (or K1, K2) and R, T; if they are in several files, give --calibration for "
+            "each; or type them into a rig file, which docs/calibrations.md describes"
+        )
+    stated_size = entries.size(matrices or projections, frames.size)
+    size = stated_size or frames.size
+    lenses = [lens_from(size, *raw, bool(entries.fisheye)) for raw in zip(matrices, distortions)]
     if lenses and projections and rotations:
         rectification = stated_rectification(lenses, rotations, rig_from_projections(size, *projections))
-    elif lenses and rotation is not None and translation is not None:
-        matrix = cv2.Rodrigues(rotation)[0] if rotation.size == 3 else rotation_from(rotation)
-        rectification = Rectification.of_pose(lenses[0], lenses[1], matrix, numbers(translation, 3))
-    elif projections:
-        rectification = Rectification.unneeded(rig_from_projections(size, *projections))
+    elif is_posed:
+        rectification = Rectification.of_pose(lenses[0], lenses[1], rotation_from(rotation), numbers(translation, 3))
     else:
-        raise ValueError(
-            "it needs M1, D1, M2, D2 (or K1, K2) and R, T; if they are in two files, give --calibration twice"
-        )
+        rectification = Rectification.unneeded(rig_from_projections(size, *projections))
     return Calibration(
         rectification,
-        states_size=entries.size is not None,
+        states_size=stated_size is not None,
         states_unit=False,
         states_rectified=bool(projections and (rotations or not lenses)),
+        states_lens_model=not rectification.is_needed or entries.fisheye is not None or tells_lens_model(*distortions),
         numbered=True,
     )

@@ -3,7 +3,6 @@
 import tomllib
 from typing import Any
 
-import cv2
 import tomli_w
 
 from fusedepth.calibration.formats import (
@@ -61,10 +60,9 @@ def read(documents: list[Document], frames: FrameFacts) -> Calibration:
     if (raw.translation_m is None) == (raw.translation_mm is None):
         raise ValueError("it needs one of translation_m and translation_mm")
     translation_m = numbers(raw.translation_m, 3) if raw.translation_m else numbers(raw.translation_mm, 3) / 1000
-    turn = numbers(raw.rotation)
-    rotation = cv2.Rodrigues(turn)[0] if turn.size == 3 else rotation_from(turn)
     left, right = (lens_from(raw.size, side.matrix, side.distortion, raw.fisheye) for side in (raw.left, raw.right))
-    return Calibration(Rectification.of_pose(left, right, rotation, translation_m), states_rectified=False)
+    rectification = Rectification.of_pose(left, right, rotation_from(raw.rotation), translation_m)
+    return Calibration(rectification, states_rectified=False)
 
 
 def raw_rig_text(left: Lens, right: Lens, rotation_vector: Any, translation_m: Any) -> str:

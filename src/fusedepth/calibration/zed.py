@@ -2,13 +2,22 @@
 
 from configparser import ConfigParser
 
-import cv2
-
-from fusedepth.calibration.formats import Calibration, Document, FrameFacts, lens_from, numbers, only
+from fusedepth.calibration.formats import (
+    Calibration,
+    Document,
+    FrameFacts,
+    lens_from,
+    matrix_of,
+    numbers,
+    only,
+    rotation_from,
+)
 from fusedepth.geometry.rectification import Rectification
 from fusedepth.geometry.view import Lens
 
 SIGNATURE = r"^\s*\[LEFT_CAM_"
+TERMS = "k1 k2 p1 p2 k3 k4 k5 k6 s1 s2 s3 s4".split()
+FISHEYE_TERMS = "k1 k2 k3 k4".split()
 # Modes are crops and binnings of one sensor, so one is never rescaled into another.
 MODES = {
     (2208, 1242): "2K",
@@ -34,14 +43,22 @@ def read(documents: list[Document], frames: FrameFacts) -> Calibration:
             raise KeyError(f"{section}.{keys[0]}")
         return float(text.replace(",", "."))  # the ZED tools write the locale's decimal mark
 
-    def lens(section: str) -> Lens:
-        fx, fy, cx, cy = (value(section, key) for key in ("fx", "fy", "cx", "cy"))
-        distortion = [value(section, key, default="0") for key in ("k1", "k2", "p1", "p2", "k3")]
-        return lens_from(frames.size, [fx, 0, cx, 0, fy, cy, 0, 0, 1], distortion)
+    def lens(side: str) -> Lens:
+        camera = f"{side}_CAM_{mode}"
+        matrix = matrix_of(*(value(camera, key) for key in ("fx", "fy", "cx", "cy")))
+        # The fuller model in _DISTO holds for every mode.
+        found = [
+            {key: term for key in TERMS if (term := value(section, key, default="0"))}
+            for section in (f"{side}_DISTO", camera)
+            if section in sections
+        ]
+        terms = found[0] or found[-1]
+        is_fisheye = "k4" in terms and terms.keys() <= set(FISHEYE_TERMS)
+        distortion = [terms.get(key, 0) for key in (FISHEYE_TERMS if is_fisheye else TERMS)]
+        return lens_from(frames.size, matrix, distortion, is_fisheye)
 
     turn = numbers([value("STEREO", f"{axis}_{mode}") for axis in ("RX", "CV", "RZ")])
     across = [value("STEREO", f"{axis}_{mode}", axis, default="0") for axis in ("TY", "TZ")]
     translation_m = numbers([-value("STEREO", "Baseline"), *across]) / 1000
-    left, right = lens(f"LEFT_CAM_{mode}"), lens(f"RIGHT_CAM_{mode}")
-    rectification = Rectification.of_pose(left, right, cv2.Rodrigues(turn)[0], translation_m)
+    rectification = Rectification.of_pose(lens("LEFT"), lens("RIGHT"), rotation_from(turn), translation_m)
     return Calibration(rectification, states_rectified=False)

@@ -36,6 +36,9 @@ def export(
     frame_size = wanted or loaded.info.cameras[0].view.lens.camera.size
     check_size(*frame_size, "--size")
     difference = export(
-        loaded, out, frame_size, CameraOptions(calibration or (), focal, rectified).choice_for(frame_size)
+        loaded,
+        out,
+        frame_size,
+        CameraOptions(calibration or (), focal, rectified).choice_for(frame_size, loaded.info.lenses),
     )
     print(f"Saved {out}, for {frame_size[0]}x{frame_size[1]} frames. Median difference from PyTorch: {difference:.4%}.")

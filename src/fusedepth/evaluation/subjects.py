@@ -40,7 +40,9 @@ class ModelSubject:
             raise UserError(f"{frame.image}: its ground truth has another shape, {truth.depth_m.shape}.")
         known = truth.rig.left if truth.rig else truth.lens
         is_usable = known and self.model.info.is_metric
-        choice = CameraChoice(known) if is_usable else self.cameras.choice_for(image.shape[1::-1])
+        choice = (
+            CameraChoice(known) if is_usable else self.cameras.choice_for(image.shape[1::-1], self.model.info.lenses)
+        )
         return resized_depth(self.model.depth_for(image, choice), truth.depth_m.shape)
 
     def notes(self, frames: list[Frame]) -> list[str]:

@@ -1,6 +1,6 @@
 """From two real lenses to a rectified rig."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -64,9 +64,27 @@ class Rectification:
             View(self.lenses[1], rig.right, self.rotations[1]),
         )
 
+    def project(self, matches: np.ndarray) -> np.ndarray:
+        """The (N, 2, 2) left and right pixels of the raw frames -> those of the rig."""
+        if not len(matches):
+            return matches
+        return np.stack([view.project(view.lens.rays(matches[:, i]))[0] for i, view in enumerate(self.views())], axis=1)
+
     def resized(self, size: Size) -> "Rectification":
         left, right = (lens.resized(size) for lens in self.lenses)
         return Rectification((left, right), self.rotations, self.rig.resized(size))
+
+    def with_other_lens_model(self) -> "Rectification | None":
+        """The same coefficients as a fisheye's instead of a pinhole's, or the reverse. None if they cannot be."""
+        if not self.is_needed or any(len(lens.distortion) > 4 for lens in self.lenses):
+            return None
+        left, right = (replace(lens, fisheye=not self.lenses[0].fisheye) for lens in self.lenses)
+        return replace(self, lenses=(left, right))
+
+    def with_right_turned(self, pitch: float, roll: float) -> "Rectification":
+        """Moves the right view's rows down by fy * (pitch * (1 + y * y) + roll * x), for small angles in radians."""
+        turn = cv2.Rodrigues(np.array([-pitch, 0.0, roll]))[0]
+        return replace(self, rotations=(self.rotations[0], flat(turn @ np.reshape(self.rotations[1], (3, 3)))))
 
     def swapped(self) -> "Rectification":
         rig = Rig(self.rig.right, self.rig.left.cx, -self.rig.baseline_m)

@@ -50,7 +50,8 @@ class Fit:
 
 
 def calibrate_rig(source: Source, board: Size, square_m: float, fisheye: bool) -> Fit:
-    recordings = open_recordings(source)
+    # With a stated rig, no calibration is looked for: an old or broken one has no bearing here.
+    recordings = open_recordings(source.model_copy(update={"focal": 1.0, "baseline": 1.0}))
     if len(recordings) > 1:
         raise UserError(f"{source.data}: holds {len(recordings)} recordings. Name the one that shows the board.")
     recording = recordings[0]

@@ -2,8 +2,10 @@
 
 import numpy as np
 
-from fusedepth.inspection.agreement import MIN_MATCHES, Agreement
+from fusedepth.inspection.agreement import CLEAR_SLOPE, MIN_MATCHES, Agreement
 from fusedepth.recordings.recording import Recording
+
+SWAPPED = "left and right are swapped. Exchange them, or pass --swap."
 
 
 def view_fault(recording: Recording, matches: list[np.ndarray]) -> str | None:
@@ -16,15 +18,25 @@ def view_fault(recording: Recording, matches: list[np.ndarray]) -> str | None:
     return None
 
 
-def geometry_fault(agreement: Agreement, is_calibrated: bool) -> str:
-    if agreement.rows_agree:
-        return (
-            f"{agreement.share_behind:.0%} of the matched points would lie beyond infinity. Left and right may "
-            "be swapped (pass --swap), or the calibration's principal points do not fit these frames."
-        )
+def order_fault(agreement: Agreement, swapped: Agreement | None, is_calibrated: bool) -> str:
+    """For rows that agree, with points beyond infinity. `swapped` is the other order, if that is good."""
+    if swapped and swapped.slope > CLEAR_SLOPE:
+        return SWAPPED
+    fix = "give the right principal points" if is_calibrated else "give a rig file"
+    return (
+        f"{agreement.share_behind:.0%} of the matched points would lie beyond infinity. Either left and right are "
+        f"swapped (pass --swap), or the views converge, as in 3D photos and films ({fix}, where right_cx - cx is how "
+        "far right of its place in the left view a distant thing lies in the right one). In the right order, the "
+        "nearer a thing is, the further left it moves in the right view."
+    )
+
+
+def row_fault(agreement: Agreement, is_calibrated: bool) -> str:
+    excess = f"and the limit is {agreement.row_limit_px:.2f} px"
+    if agreement.row_error_px <= agreement.row_limit_px:
+        excess = "in a pattern that is not noise"
     fix = "the calibration does not fit them" if is_calibrated else "pass --calibration"
     return (
-        f"rows are {agreement.row_error_px:.2f} px apart, and the limit is {agreement.row_limit_px:.2f} px. "
-        f"Either the frames are not rectified ({fix}), or the cameras are out of step (for videos and bags, "
-        "set --time-offset)."
+        f"rows are {agreement.row_error_px:.2f} px apart, {excess}. Either the frames are not rectified ({fix}), or "
+        "the cameras are out of step (for videos and bags, set --time-offset)."
     )

@@ -6,6 +6,7 @@ import numpy as np
 
 from fusedepth.calibration.formats import FrameFacts
 from fusedepth.errors import UserError
+from fusedepth.files import absolute
 from fusedepth.geometry.camera import Rig
 from fusedepth.geometry.rectification import Rectification
 from fusedepth.inspection.agreement import Agreement
@@ -14,6 +15,7 @@ from fusedepth.inspection.readings import judge
 from fusedepth.inspection.rigs import stated_calibration
 from fusedepth.inspection.sample import read_masks, take_sample
 from fusedepth.recordings import open_recordings
+from fusedepth.recordings.bags import BagTrack
 from fusedepth.recordings.recording import Frames, Recording
 from fusedepth.recordings.source import Source, expand_manifest
 
@@ -25,6 +27,8 @@ class Footage:
     recording: Recording
     agreement: Agreement
     is_metric: bool
+    is_resized: bool
+    """The calibration was made at another size."""
     white_level: int | None
     masks: list[np.ndarray]
     """For each view, (H, W) uint8 that is 0 where the frame is to be ignored. Empty if there is none."""
@@ -57,9 +61,15 @@ class Footage:
 
 
 def inspect_source(source: Source) -> list[Footage]:
-    opened = [(recording, one) for one in expand_manifest(source) for recording in open_recordings(one)]
-    count = max(3, min(10, SAMPLED_PAIRS // len(opened)))
-    return [inspect_recording(recording, one, count) for recording, one in opened]
+    opened = [(one, open_recordings(one)) for one in expand_manifest(source)]
+    count = max(3, min(10, SAMPLED_PAIRS // sum(len(recordings) for _, recordings in opened)))
+    footage = []
+    for one, recordings in opened:
+        inspected = [inspect_recording(recording, one, count) for recording in recordings]
+        if one.resized and not any(each.is_resized for each in inspected):
+            raise UserError(f"{one.data}: --resized does not apply, since it has no calibration for another size.")
+        footage += inspected
+    return footage
 
 
 def raise_faults(footage: list[Footage]) -> None:
@@ -69,22 +79,29 @@ def raise_faults(footage: list[Footage]) -> None:
 
 def inspect_recording(recording: Recording, source: Source, count: int) -> Footage:
     sample = take_sample(recording, count)
-    calibration = stated_calibration([*recording.calibration], source, FrameFacts(sample.size, recording.files[0]))
-    if calibration and calibration.is_reversed and recording.numbered:
+    calibration = stated_calibration([*recording.calibration], source, FrameFacts(sample.size, _view_names(recording)))
+    if calibration and calibration.is_reversed and (recording.numbered or calibration.names_views):
         recording, sample = replace(recording, swapped=not recording.swapped), sample.swapped()
     masks = read_masks(source.mask, recording, sample.size)
     matches = sample.matches(masks)
-    verdict = judge(calibration, source, sample.size, matches)
-    best = int(np.argmax([len(pixels) for pixels in verdict.agreement.pixels]))
+    reading = judge(calibration, source, sample.size, matches)
+    best = int(np.argmax([len(pixels) for pixels in reading.agreement.pixels]))
     return Footage(
         recording=recording,
-        agreement=verdict.agreement,
+        agreement=reading.agreement,
         is_metric=calibration is not None,
+        is_resized=calibration is not None and calibration.was_resized,
         white_level=sample.white_level,
         masks=masks,
         exposure_ratio=sample.exposure_ratio(matches),
-        example=(sample.pairs[best], verdict.agreement.pixels[best]),
-        fault=view_fault(recording, matches) or verdict.fault,
-        notes=verdict.notes,
+        example=(sample.pairs[best], reading.agreement.pixels[best]),
+        fault=view_fault(recording, matches) or reading.fault,
+        notes=reading.notes,
         unreadable=tuple(sample.unreadable),
     )
+
+
+def _view_names(recording: Recording) -> tuple[str, ...]:
+    tracks = recording.left, recording.right or recording.left
+    names = [track.topic if isinstance(track, BagTrack) else absolute(track.files[0]).as_posix() for track in tracks]
+    return tuple(names[::-1] if recording.swapped else names)

@@ -22,6 +22,8 @@ def stated_calibration(documents: list[Document], source: Source, frames: FrameF
             f"--baseline is {source.baseline:g}, but must be the positive distance between the cameras, in "
             "metres. If left and right are swapped, pass --swap."
         )
+    if source.fisheye is not None and (not documents or source.focal is not None):
+        raise UserError(f"{source.data}: --fisheye and --no-fisheye apply only to a calibration of raw frames.")
     if not documents:
         if source.focal is None and source.baseline is None:
             return None
@@ -32,7 +34,10 @@ def stated_calibration(documents: list[Document], source: Source, frames: FrameF
         names = "--baseline"
     else:
         names = names_of(documents)
-        calibration = fitted_to_frames(read_calibration(documents, frames), frames.size, names, source.resized)
+        calibration = fitted_to_frames(read_calibration(list(documents), frames), frames.size, names, source.resized)
+        stated = calibration.rectification
+        if source.fisheye and not (stated.lenses[0].fisheye or stated.with_other_lens_model()):
+            raise UserError(f"{names}: --fisheye does not apply, since it has no lenses with four coefficients.")
 
     rig = calibration.rectification.rig
     check_focal(source.focal or calibration.rectification.lenses[0].camera.fx, frames.size)

@@ -53,7 +53,8 @@ def figures(footage: Footage) -> Figures:
 def describe_footage(footage: Footage) -> list[str]:
     recording, rig, values = footage.recording, footage.rig, figures(footage)
     kind = "rectified"
-    if footage.rectification.is_needed:
+    is_raw = not footage.rectification.views()[0].is_resize
+    if is_raw:
         kind = "raw fisheye" if footage.rectification.lenses[0].fisheye else "raw"
     bits = f"{footage.white_level.bit_length()}-bit" if footage.white_level else None
     details = ", ".join(filter(None, (kind, recording.layout, bits)))
@@ -74,7 +75,7 @@ def describe_footage(footage: Footage) -> list[str]:
     lines.append(", ".join(measures))
     if footage.masks:
         lines.append(f"the mask hides {np.mean(footage.masks[0] == 0):.0%} of the left frame")
-    if footage.rectification.is_needed:
+    if is_raw:
         view = footage.rectification.views()[0]
         z_ratio = replace(view, lens=view.lens.resized((64, 64))).way_back[1]
         lines.append(f"rectifying keeps {np.isfinite(z_ratio).mean():.0%} of the left frame; the rest gets no depth")

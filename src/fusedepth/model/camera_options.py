@@ -4,13 +4,12 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
-from fusedepth.calibration import load_documents, names_of, read_calibration, read_single_camera
+from fusedepth.calibration import load_documents, names_of, read_camera
 from fusedepth.calibration.fitting import fitted_to_frames
-from fusedepth.calibration.formats import Calibration, FrameFacts
+from fusedepth.calibration.lens_model import with_known_lens_model
 from fusedepth.errors import UserError
-from fusedepth.geometry.camera import Rig, Size, same_aspect, size_text
-from fusedepth.geometry.rectification import Rectification
-from fusedepth.geometry.view import NO_ROTATION, Lens
+from fusedepth.geometry.camera import Size, same_aspect, size_text
+from fusedepth.geometry.view import Lens
 from fusedepth.media.layout import view_sizes
 from fusedepth.model.routes import CameraChoice
 
@@ -25,25 +24,22 @@ class CameraOptions:
         self.focal_px, self.rectified = focal_px, rectified
         self.choice_for = cache(self._choice_for)
 
-    def _choice_for(self, size: Size) -> CameraChoice:
+    def _choice_for(self, size: Size, known: tuple[Lens, ...]) -> CameraChoice:
+        """`known` are the model's lenses."""
         if not self.documents:
             return CameraChoice(None, self.focal_px, self.rectified)
-        if single := read_single_camera(self.documents, FrameFacts(size)):
-            lens, states_size = single
-            # A rig of this camera twice over gets it the same checks against the frames.
-            twice = Rectification((lens, lens), (NO_ROTATION, NO_ROTATION), Rig(lens.camera, lens.camera.cx, 1.0))
-            calibration = Calibration(twice, states_size, states_rectified=False)
-        else:
-            calibration = read_calibration(self.documents, FrameFacts(size))
+        calibration = read_camera(self.documents, size)
         resized = calibration.states_size and same_aspect(calibration.rectification.frame_size, size)
         if calibration.states_size and not resized:
             made_for = calibration.rectification.frame_size
             for half in view_sizes(size).values():
                 if same_aspect(made_for, half):
-                    return self._choice_for(half)  # the model knows whether frames may hold both views
+                    return self._choice_for(half, known)  # the model knows whether frames may hold both views
             raise UserError(
                 f"{names_of(self.documents)}: describes {size_text(made_for)} frames, not {size_text(size)} ones."
             )
+        if not self.rectified:
+            calibration = with_known_lens_model(calibration, known, names_of(self.documents))
         rectification = fitted_to_frames(calibration, size, names_of(self.documents), resized).rectification
         if self.rectified and not calibration.states_rectified:
             raise UserError(

@@ -8,6 +8,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from fusedepth.errors import UserError
+from fusedepth.geometry.view import Lens
 from fusedepth.model.migrations import migrated_model
 from fusedepth.model.routes import TrainedCamera
 from fusedepth.network.config import NetworkConfig
@@ -28,6 +29,10 @@ class ModelInfo(BaseModel, frozen=True):
     """How far training enlarged its pictures, and so how far a longer lens's may be enlarged."""
     training: dict[str, Any]
     """The run's settings, for people to read. Nothing depends on them."""
+
+    @property
+    def lenses(self) -> tuple[Lens, ...]:
+        return tuple(camera.view.lens for camera in self.cameras)
 
 
 @dataclass(frozen=True)

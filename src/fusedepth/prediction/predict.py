@@ -55,7 +55,7 @@ class Predictor:
         return [_video_path(job)] * self.makes_video + [_frames_folder(job)] * bool(self.frame_writer.formats)
 
     def _prepare(self, frame: np.ndarray) -> Input:
-        return self.model.prepare(frame, self.cameras.choice_for(frame.shape[1::-1]))
+        return self.model.prepare(frame, self.cameras.choice_for(frame.shape[1::-1], self.model.info.lenses))
 
     def _announce(self, description: str) -> None:
         if description not in self._said:

@@ -73,7 +73,7 @@ def _as_stored(track: Track) -> Track:
 
 def _is_calibrated_at(recording: Recording, size: Size) -> bool:
     try:
-        calibration = read_calibration(list(recording.calibration), FrameFacts(size, recording.files[0]))
+        calibration = read_calibration(list(recording.calibration), FrameFacts(size))
     except UserError:
         return False  # inspection names the fault
     return calibration.states_size and calibration.rectification.frame_size == size
