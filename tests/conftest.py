@@ -7,6 +7,7 @@ from helpers import RIG, TINY, Outcome
 from fusedepth.cli import main
 from fusedepth.demo.scenes import save_scenes, street
 from fusedepth.recordings.source import Source
+from fusedepth.training.request import Request
 from fusedepth.training.train import train
 
 
@@ -54,5 +55,5 @@ def trained(scenes, tmp_path_factory):
     """A run folder whose model has really learnt the scenes. FUSEDEPTH_TEST_MODEL keeps it between test runs."""
     out = Path(os.environ.get("FUSEDEPTH_TEST_MODEL") or tmp_path_factory.mktemp("run"))
     if not (out / "report.html").exists():
-        train(Source(data=scenes / "train"), TINY.changed({"steps": 400}), out, device="cpu")
+        train(Request(source=Source(data=scenes / "train"), config=TINY.changed({"steps": 400})), out, device="cpu")
     return out

@@ -7,13 +7,20 @@ import av
 import cv2
 import numpy as np
 import tomli_w
+import torch
 
 from fusedepth.calibration.rig_file import raw_rig_text
 from fusedepth.demo.scenes import STREET_RIG as RIG
 from fusedepth.geometry.camera import Camera
 from fusedepth.geometry.view import Lens
 from fusedepth.media.images import decode_image, images_in
+from fusedepth.recordings.source import Source
+from fusedepth.training.material import Amounts, checked_recordings, gather
 from fusedepth.training.presets import PRESETS
+from fusedepth.training.request import Request
+from fusedepth.training.run import new_run
+from fusedepth.training.run_folder import RunFolder
+from fusedepth.training.team import Team
 
 FIXTURES = Path(__file__).parent / "fixtures"
 TINY = PRESETS["fast"].changed(
@@ -114,3 +121,14 @@ class RawRig:
 
     def text(self):
         return raw_rig_text(*self.lenses, cv2.Rodrigues(self.rotation)[0], self.translation_m)
+
+
+def run_of(data, folder, config=TINY, device="cpu", **options):
+    """A new run, ready for its first step."""
+    request = Request(source=Source(data=data, **options), config=config)
+    return new_run(request, RunFolder(folder), Team(torch.device(device)), 0)
+
+
+def material_of(data, config=TINY, **options):
+    recordings = checked_recordings(Request(source=Source(data=data, **options), config=config))
+    return gather(recordings, config, config.size, Amounts())

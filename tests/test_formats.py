@@ -1,31 +1,94 @@
-"""Files of each released format version must keep opening. Never regenerate the fixtures."""
+"""Files of each released format version must keep opening. Never regenerate the fixtures.
+
+DINOv2 is too large to keep, so vit.json has what release 0.1.0 wrote about a default run, and its tensors' shapes.
+"""
+
+import json
+import shutil
+import zlib
 
 import numpy as np
 import pytest
+import safetensors.torch
 import torch
 from helpers import FIXTURES
+from safetensors import safe_open
 
 import fusedepth
-from fusedepth.model.file import read_model, read_tensors, write_tensors
-from fusedepth.recordings.source import Source
-from fusedepth.training.run_folder import CHECKPOINT, RunState
+from fusedepth.training.run_folder import CHECKPOINT
 
 FORMAT_1 = FIXTURES / "format-1"
+VIT = json.loads((FORMAT_1 / "vit.json").read_text())
 
 
-def test_a_version_1_model_gives_its_depth():
-    depth_m = fusedepth.load(FORMAT_1, device="cpu", precision="float32").predict(FORMAT_1 / "image.png")
-    assert depth_m == pytest.approx(np.load(FORMAT_1 / "depth_m.npy"), rel=0.01)
+@pytest.fixture(scope="module")
+def vit_weights():
+    def filled(name, shape):
+        noise = np.random.default_rng(zlib.crc32(name.encode())).uniform(-1, 1, shape)
+        return torch.tensor(noise * (1.5 / np.prod(shape[1:]) ** 0.5 if len(shape) > 1 else 0.5)).float()
+
+    weights = {name: filled(name, shape) for name, shape in VIT["shapes"].items()}
+    return weights | {name: torch.tensor(values) for name, values in VIT["values"].items()}
+
+
+def leave_unfinished(folder, tensors, metadata, data):
+    """A checkpoint remembers where its footage lies."""
+    state = json.loads(metadata[CHECKPOINT.key])
+    state["request"]["source"]["data"] = str(data)
+    folder.mkdir()
+    safetensors.torch.save_file(
+        tensors, folder / "checkpoint.safetensors", metadata | {CHECKPOINT.key: json.dumps(state)}
+    )
+
+
+@pytest.mark.parametrize("name", ["model.safetensors", "model.onnx"])
+def test_a_version_1_model_gives_its_depth(name):
+    model = fusedepth.load(FORMAT_1 / name, device="cpu", precision="float32")
+    assert model.predict(FORMAT_1 / "image.png") == pytest.approx(np.load(FORMAT_1 / "depth_m.npy"), rel=0.01)
+
+
+def test_a_version_1_vit_gives_its_depth(vit_weights, tmp_path):
+    safetensors.torch.save_file(vit_weights, tmp_path / "model.safetensors", VIT["model"])
+    depth_m = fusedepth.load(tmp_path, device="cpu", precision="float32").predict(FORMAT_1 / "image.png")
+    assert depth_m[::2, ::2] == pytest.approx(np.load(FORMAT_1 / "vit_depth_m.npy"), rel=0.01)
 
 
 def test_a_version_1_checkpoint_resumes_with_its_config(cli, scenes, tmp_path):
-    tensors, metadata = read_tensors(CHECKPOINT, FORMAT_1 / "checkpoint.safetensors")
-    weights = read_model(FORMAT_1 / "model.safetensors")[0].state_dict()
-    assert all(torch.equal(tensors[f"network/{name}"], weight) for name, weight in weights.items())
+    with safe_open(FORMAT_1 / "checkpoint.safetensors", "pt") as file:
+        metadata = file.metadata()
+    data = shutil.copytree(scenes / "few", tmp_path / "few")
+    leave_unfinished(tmp_path / "run", safetensors.torch.load_file(FORMAT_1 / "checkpoint.safetensors"), metadata, data)
+    shutil.copy(FORMAT_1 / "model.safetensors", "run")
+    cli("train", data, "--out", "run").refused("network.encoder")
 
-    state = RunState.model_validate_json(metadata[CHECKPOINT.key])
-    state.request.source = Source(data=scenes / "few")  # a checkpoint remembers where its footage lies
-    write_tensors(CHECKPOINT, tmp_path / "run/checkpoint.safetensors", tensors, state)
-    cli("train", scenes / "few", "--out", "run").refused("after an upgrade", "config.toml")
-    outcome = cli("train", scenes / "few", "--out", "run", "--config", FORMAT_1 / "config.toml", "--device", "cpu").ok()
+    command, rig = (
+        ("train", data, "--out", "run", "--config", FORMAT_1 / "config.toml"),
+        (data / "rig.toml").read_text(),
+    )
+    (data / "rig.toml").write_text(rig.replace("0.54", "0.3"))
+    cli(*command).refused("calibration changed")
+    (data / "rig.toml").write_text(rig)
+    outcome = cli(*command, "--device", "cpu").ok()
     assert "Resuming from step 48" in outcome.err and "(step 60)" in outcome.err
+
+
+def test_a_version_1_default_run_resumes_by_its_own_command(cli, vit_weights, scenes, tmp_path):
+    tensors = {f"network/{name}": weight for name, weight in vit_weights.items()}
+    leave_unfinished(tmp_path / "run", tensors, VIT["checkpoint"], scenes / "few")
+    assert "Resuming from step 2" in cli("train", scenes / "few", "--out", "run", "--steps", 4).ok().err
+    assert safetensors.torch.load_file("run/model.safetensors").keys() == vit_weights.keys()
+
+
+@pytest.mark.parametrize("where", [0.3, 0.99])
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_model_with_a_stretch_of_zeros_is_refused(trained, vit_weights, tmp_path, version, where):
+    whole = (
+        safetensors.torch.save(vit_weights, VIT["model"])
+        if version == 1
+        else (trained / "model.safetensors").read_bytes()
+    )
+    content = np.frombuffer(whole, np.uint8).copy()
+    content[int(where * len(content)) :][: len(content) // 100 + 1] = 0
+    content.tofile(tmp_path / "model.safetensors")
+    with pytest.raises(fusedepth.UserError, match="damaged"):
+        fusedepth.load(tmp_path)

@@ -14,15 +14,9 @@ PAPER = PRESETS["paper"]
 
 def batch_of(images, valid=None):
     size = images.shape[-2:]
-    valid = torch.ones(1, 2, 1, *size) if valid is None else valid
+    valid, no_hints = torch.ones(1, 2, 1, *size) if valid is None else valid, torch.zeros(1, 1, *size)
     return Batch(
-        images[:, 0],
-        images,
-        valid,
-        torch.zeros(1, 1, *size),
-        torch.zeros(1, 4),
-        torch.tensor([0.5]),
-        torch.zeros(1),
+        images[:, 0], images, valid, no_hints, no_hints, torch.zeros(1, 4), torch.tensor([0.5]), torch.zeros(1)
     )
 
 
@@ -54,32 +48,36 @@ def test_appearance_of_flat_images():
 
 def test_smoothness_counts_both_directions_and_yields_at_edges():
     ramp = torch.arange(4.0).expand(1, 1, 4, 4)
-    assert smoothness(ramp + 2 * ramp.mT, torch.zeros(1, 3, 4, 4)).item() == pytest.approx(3)
-    assert smoothness(ramp, ramp.expand(1, 3, 4, 4)).item() == pytest.approx(math.exp(-1))
+    assert smoothness(ramp + 2 * ramp.mT, torch.zeros(1, 3, 4, 4), torch.ones(1, 1, 4, 4)).item() == pytest.approx(3)
+    assert smoothness(ramp, ramp.expand(1, 3, 4, 4), torch.ones(1, 1, 4, 4)).item() == pytest.approx(math.exp(-1))
 
 
 def test_hints_count_only_where_there_is_one():
     q, hints = torch.full((1, 1, 1, 2), 0.2), torch.tensor([0.1, 0]).view(1, 1, 1, 2)
-    assert hint_error(*hint_residual(q, hints, torch.tensor(0.1)), 1).item() == pytest.approx(math.log(0.3 / 0.2))
+    assert hint_error(hint_residual(q, hints, torch.tensor(0.1)), 3 * (hints > 0), 1).item() == pytest.approx(
+        math.log(0.3 / 0.2)
+    )
 
 
 @pytest.mark.parametrize(("q", "weight"), [(0.05, 1.5), (0.2, 0.5)], ids=["too far", "too near"])
 def test_hints_pull_harder_on_what_is_too_far(q, weight):
     residual = hint_residual(torch.full((1, 1, 1, 1), q), torch.full((1, 1, 1, 1), 0.1), torch.zeros(1))
-    assert hint_error(*residual, 3).item() == pytest.approx(weight * math.log(2))
+    assert hint_error(residual, torch.ones(1, 1, 1, 1), 3).item() == pytest.approx(weight * math.log(2))
 
 
 def test_edges_ignore_scale_and_count_a_missed_step():
-    hints, noise = torch.tensor([0.1, 0.1, 0.4]).expand(1, 1, 2, 3), torch.zeros(1)
-    assert edge_error(*hint_residual(3 * hints, hints, noise)).item() == pytest.approx(0, abs=1e-6)
-    assert edge_error(*hint_residual(torch.ones(1, 1, 2, 3), hints, noise)).item() == pytest.approx(math.log(4) / 2)
+    hints, noise, weight = torch.tensor([0.1, 0.1, 0.4]).expand(1, 1, 2, 3), torch.zeros(1), torch.ones(1, 1, 2, 3)
+    assert edge_error(hint_residual(3 * hints, hints, noise), weight).item() == pytest.approx(0, abs=1e-6)
+    assert edge_error(hint_residual(torch.ones(1, 1, 2, 3), hints, noise), weight).item() == pytest.approx(
+        math.log(4) / 2
+    )
 
 
 def test_the_papers_terms_are_summed_over_views_and_scales():
     batch = batch_of(torch.full((1, 2, 3, 32, 64), 0.5))
     scales = [torch.tensor([0.2, 0.1]).view(1, 2, 1, 1).expand(1, 2, 32 >> s, 64 >> s) for s in range(4)]
     left_right, occlusion = 2 * (0.1 - 0.05), 0.01 * (0.1 + 0.05)
-    losses = [total_loss(scales, batch, PAPER.loss, phase, 0.5).item() for phase in PAPER.phases]
+    losses = [total_loss(scales, batch, phase, PAPER.loss, 0.5).item() for phase in PAPER.phases]
     assert losses == pytest.approx(
         [4 * (left_right + occlusion), 2 * (left_right + occlusion), 2 * left_right], abs=1e-4
     )
@@ -93,18 +91,23 @@ def test_each_views_loss_is_least_at_the_true_disparity(view):
     def loss(disparity_px):
         q = torch.full((1, 2, 16, 64), 4 / 64 / 0.5)
         q[:, view] = disparity_px / 64 / 0.5
-        return total_loss([q], batch, LossConfig(hints=0), Phase(scales=1), 0.5)
+        return total_loss([q], batch, Phase(scales=1), LossConfig(hints=0), 0.5)
 
     assert min(range(9), key=loss) == 4
 
 
-def test_masked_pixels_stay_out_of_the_loss():
-    images, valid = torch.rand(1, 2, 3, 16, 64), torch.ones(1, 2, 1, 16, 64)
+@pytest.mark.parametrize(("config", "views"), [(LossConfig(), 1), (PAPER.loss, 2)])
+def test_masked_pixels_stay_out_of_the_loss(config, views):
+    torch.manual_seed(0)
+    images, valid, q = torch.rand(1, 2, 3, 16, 64), torch.ones(1, 2, 1, 16, 64), 0.2 * torch.rand(1, views, 16, 64)
     valid[..., 10:, :] = 0
-    changed = torch.where(valid > 0, images, 1 - images)
-    q = [torch.full((1, 1, 16, 64), 0.1)]
-    before, after = (total_loss(q, batch_of(one, valid), LossConfig(), Phase(), 0.5) for one in (images, changed))
-    assert before == after
+    changed = torch.where(valid > 0, images, torch.rand_like(images))
+    before, after = (
+        total_loss([q.requires_grad_()], batch_of(one, valid), Phase(), config, 0.5) for one in (images, changed)
+    )
+    assert before.item() == pytest.approx(after.item(), rel=1e-6)
+    (gradient,) = torch.autograd.grad(before, q)
+    assert gradient[..., :10, :].all() and not gradient[..., 10:, :].any()
 
 
 def test_the_papers_schedule():

@@ -98,8 +98,9 @@ def test_without_a_network_the_message_says_what_to_do(monkeypatch):
 
 def test_options_lie_over_the_file_over_the_preset(tmp_path):
     (tmp_path / "my.toml").write_text("steps = 5\nseed = 3\n[loss]\nsmoothness = 0.2\n")
-    config = build_config("paper", tmp_path / "my.toml", {"minutes": 2})
+    config, stated = build_config("paper", tmp_path / "my.toml", {"minutes": 2})
     assert (config.minutes, config.steps, config.epochs, config.seed) == (2, None, None, 3)
+    assert stated == ("loss.smoothness", "minutes", "seed", "steps")
     assert (config.loss.smoothness, config.loss.left_right) == (0.2, 1)
     (tmp_path / "my.toml").write_text("learning_rte = 1")
     with pytest.raises(UserError, match="learning_rte: unknown key"):

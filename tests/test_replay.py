@@ -9,19 +9,16 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
-from helpers import TINY
+from helpers import TINY, run_of
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 import fusedepth
+from fusedepth.dataset.augment import Draw
 from fusedepth.media.images import images_in
 from fusedepth.progress import reporting_to
-from fusedepth.recordings.source import Source
 from fusedepth.replay import Replay
 from fusedepth.training.presets import PRESETS
-from fusedepth.training.run_folder import Request, RunFolder
-from fusedepth.training.team import Team
-from fusedepth.training.train import prepare_run
 
 aten = torch.ops.aten
 HOST_OPERATORS = {aten._local_scalar_dense.default, aten.nonzero.default, aten.lift_fresh.default}
@@ -95,14 +92,11 @@ def device(monkeypatch):
     ids=["convolutional", "vit", "paper"],
 )
 def test_replayed_steps_give_the_plain_gradients(scenes, tmp_path, device, config):
-    request = Request(source=Source(data=scenes / "few"), config=config.changed({"precision": "float32"}))
-    folder = RunFolder(tmp_path)
-    run = prepare_run(request, folder, Team(device), True, 0)
-    folder.unlock()
+    run = run_of(scenes / "few", tmp_path, config.changed({"precision": "float32"}), device)
     learner, replay = run.learner, run.learner.replay
 
     def batch(index):
-        return run.loader.to_device(run.loader.gather([index, index + 1]))
+        return run.loader.batch([index, index + 1], [Draw()] * 2)
 
     for progress in (0.3, 0.9):  # the phase changes between these
         learner.replay = replay

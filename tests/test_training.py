@@ -5,35 +5,26 @@ import signal
 import subprocess
 import sys
 from dataclasses import replace
-from pathlib import Path
-from types import SimpleNamespace
 
 import cv2
 import numpy as np
 import pytest
 import torch
-from helpers import RIG, TINY, RawRig, pairs_of, relative_gap, tiny_options, write_video
+from helpers import RIG, TINY, RawRig, material_of, pairs_of, relative_gap, run_of, tiny_options, write_video
 from safetensors.torch import load_file
 
 import fusedepth
-from fusedepth.dataset import cache
-from fusedepth.dataset.batches import Sampler
-from fusedepth.dataset.dataset import split_dataset
+from fusedepth.dataset.augment import Draw
 from fusedepth.demo.render import render
 from fusedepth.demo.run import MeanDepth
 from fusedepth.demo.scenes import ROOM_RIG, room, save_scenes, street
 from fusedepth.evaluation.evaluate import Benchmark
 from fusedepth.evaluation.scoring import compare
 from fusedepth.media.images import write_image
-from fusedepth.model.file import read_tensors
 from fusedepth.network.depth_network import DepthNetwork
-from fusedepth.recordings.source import Source
-from fusedepth.training import plan
 from fusedepth.training.learner import Learner, with_shared_statistics
 from fusedepth.training.presets import PRESETS
-from fusedepth.training.run_folder import CHECKPOINT, Request, RunFolder
-from fusedepth.training.team import Team
-from fusedepth.training.train import cached_dataset, checked_footage, prepare_run
+from fusedepth.training.run_folder import RunFolder
 
 
 def abs_rel(cli, run, test):
@@ -50,10 +41,6 @@ def weights_of(run):
 
 def same(a, b):
     return a.keys() == b.keys() and all(torch.equal(a[name], b[name]) for name in a)
-
-
-def dataset_of(folder, **options):
-    return cached_dataset(checked_footage(Source(data=folder, **options)), TINY)
 
 
 def test_training_learns_depth(cli, trained, scenes):
@@ -141,36 +128,18 @@ def test_one_pair_of_any_shape_trains(cli, tmp_path, size):
     assert np.divide(*model.info.cameras[0].view.camera.size) == pytest.approx(np.divide(*size), rel=0.05)
 
 
-def test_rigs_of_other_shapes_are_fitted_in_without_squashing(scenes, tmp_path):
-    save_scenes(tmp_path / "rooms", room, ROOM_RIG, range(4), with_truth=False)
-    (tmp_path / "all.toml").write_text(f"[[recording]]\ndata = '{scenes / 'few'}'\n[[recording]]\ndata = 'rooms'")
-    streets, rooms = dataset_of(tmp_path / "all.toml").parts
-    assert rooms.rig.left.fx / rooms.rig.left.fy == pytest.approx(streets.rig.left.fx / streets.rig.left.fy, rel=0.02)
-    assert rooms.valid.mean() == pytest.approx(0.4, abs=0.03)
-    assert (rooms.records["hints"] >= 0).all()  # a white ceiling is not sky
-
-
 def test_the_range_follows_the_footage(scenes, tmp_path):
     save_scenes(tmp_path, room, replace(ROOM_RIG, baseline_m=0.35), range(8), with_truth=False)
-    config = plan.fit_to_footage(TINY, checked_footage(Source(data=tmp_path)), torch.device("cpu"))
+    config = run_of(tmp_path, tmp_path / "run").state.plan
     assert config.max_disparity > 0.4
     assert 0.07 < config.start_disparity < 0.25
 
 
-def test_hints_agree_with_the_truth_and_mark_the_sky(scenes):
-    part = dataset_of(scenes / "few").parts[0]
-    depths = [cv2.resize(render(street(np.random.default_rng(seed)), RIG.left)[1], (112, 32)) for seed in range(6)]
-    truth, hints = RIG.left.relative_focal * RIG.baseline_m / np.array(depths), part.records["hints"][:, 0]
-    assert (hints > 0).mean() > 0.6
-    assert relative_gap(hints[hints > 0], truth[hints > 0]) < 0.04
-    assert np.isnan(truth[hints < 0]).mean() > 0.9
-
-
 def test_a_mask_keeps_pixels_out_of_training_and_gives_no_depth(cli, scenes, tmp_path):
     write_image(tmp_path / "mask.png", np.repeat([255, 0], [72, 24]).astype(np.uint8)[:, None].repeat(320, 1))
-    part = dataset_of(scenes / "few", mask=(tmp_path / "mask.png",)).parts[0]
-    assert part.valid[:, :24].all() and not part.valid[:, 24:].any()
-    assert not part.records["hints"][:, :, 24:].any()
+    material = material_of(scenes / "few", mask=(tmp_path / "mask.png",))
+    assert material.parts[0].scene.valid[:, :24].all() and not material.parts[0].scene.valid[:, 24:].any()
+    assert not material.training.hints["weight"][:, :, 24:].any()
 
     cli("train", scenes / "few", "--mask", "mask.png", "--out", "run", *tiny_options(tmp_path)).ok()
     cli("export", "run", "--out", "model.onnx").ok()
@@ -230,49 +199,6 @@ def test_bad_frames_are_named_and_skipped_up_to_half(cli, scenes, tmp_path):
     cli("train", folder, "--out", "other", *tiny_options(tmp_path)).refused("more than half")
 
 
-def test_the_cache_is_reused_until_a_source_changes_and_drops_repeats(scenes, tmp_path):
-    folder = shutil.copytree(scenes / "few", tmp_path / "few")
-    first = dataset_of(folder).parts[0]
-    written = Path(first.records.filename).stat().st_mtime_ns
-    assert Path(dataset_of(folder).parts[0].records.filename).stat().st_mtime_ns == written
-    for side in ("left", "right"):
-        shutil.copy(folder / side / "000001.png", folder / side / "000002.png")
-    assert dataset_of(folder).parts[0].index.pairs == [0, 1, 3, 4, 5]
-
-
-def test_the_cache_is_bounded_and_checked_against_free_disk(cli, scenes, tmp_path, monkeypatch):
-    monkeypatch.setenv("FUSEDEPTH_CACHE", str(tmp_path / "cache"))
-    shutil.copytree(scenes / "few", tmp_path / "cache/my footage")
-    for folder in ("few", "train"):
-        dataset = cached_dataset(checked_footage(Source(data=scenes / folder)), TINY.changed({"cache_gb": 4e-4}))
-    assert len(dataset) == 11
-    assert (tmp_path / "cache/my footage/rig.toml").exists()
-    assert sum(path.stat().st_size for path in tmp_path.rglob("records")) <= 4e5
-    monkeypatch.setattr(cache.shutil, "disk_usage", lambda _: SimpleNamespace(free=1000))
-    cli("train", scenes / "few", "--out", "run", *tiny_options(tmp_path)).refused("disk space", "FUSEDEPTH_CACHE")
-
-
-def test_held_out_stretches_have_no_neighbours_in_training():
-    runs = [np.arange(300), np.arange(300, 500), np.arange(500, 900)]
-
-    class Videos:
-        changes = np.repeat([0.1, 0.1, 0.9], [300, 200, 400])
-
-        def __len__(self):
-            return 900
-
-        def runs(self):
-            return runs
-
-    split = split_dataset(Videos(), 0.05)
-    assert split.validation.tolist() == [*range(278, 300), *range(478, 500)]
-    assert set(range(900)) - set(split.training) >= {*range(268, 300), *range(468, 500)}
-
-
-def test_an_epoch_holds_each_pair_once():
-    assert sorted(Sampler(np.arange(7), 0).take(7, 7)) == list(range(7))
-
-
 def test_ctrl_c_then_a_kill_resume_to_the_same_weights(cli, scenes, tmp_path, monkeypatch):
     command = "train", scenes / "train", *tiny_options(tmp_path, steps=30, augment={"max_zoom": 1.5})
     cli(*command, "--out", "whole").ok()
@@ -289,7 +215,7 @@ def test_ctrl_c_then_a_kill_resume_to_the_same_weights(cli, scenes, tmp_path, mo
     monkeypatch.setattr(Learner, "step", troubled)
     assert cli(*command, "--out", "broken").code == 130
     assert cli(*command, "--out", "broken").code == 137
-    cli(*command, "--out", "broken", "--seed", 1).refused("other data or options")
+    cli(*command, "--out", "broken", "--seed", 1).refused("other data or options (seed)")
     assert "Resuming from step 11" in cli(*command, "--out", "broken").ok().err
     assert same(weights_of(tmp_path / "whole"), weights_of(tmp_path / "broken"))
     assert same(*(load_file(tmp_path / run / "model.safetensors") for run in ("whole", "broken")))
@@ -321,16 +247,13 @@ def test_a_full_disk_leaves_the_last_checkpoint(cli, scenes, tmp_path, monkeypat
     monkeypatch.setattr(Learner, "step", filling)
     monkeypatch.setattr("fusedepth.training.loop.CHECKPOINT_EVERY_S", 0)
     cli("train", scenes / "few", "--out", "run", *tiny_options(tmp_path, steps=5)).refused("No space left")
-    assert '"step":1,' in read_tensors(CHECKPOINT, tmp_path / "run/checkpoint.safetensors")[1][CHECKPOINT.key]
+    assert RunFolder(tmp_path / "run").read_checkpoint().state.step == 1
     assert not list((tmp_path / "run").glob(".partial*"))
 
 
 def prepared(scenes, tmp_path, **changes):
-    request = Request(source=Source(data=scenes / "few"), config=TINY.changed(changes))
-    folder = RunFolder(tmp_path)
-    run = prepare_run(request, folder, Team(torch.device("cpu")), True, 0)
-    folder.unlock()
-    return run.learner, run.loader.to_device(run.loader.gather(range(4)))
+    run = run_of(scenes / "few", tmp_path, TINY.changed(changes))
+    return run.learner, run.loader.batch(range(4), [Draw()] * 4)
 
 
 def test_a_non_finite_step_changes_nothing(scenes, tmp_path):
@@ -396,9 +319,7 @@ def test_two_processes_equal_one_on_the_joined_batch(cli, scenes, tmp_path, laun
     arguments = [sys.executable, "-m", *before, *command, "two", "--batch-size", "2", *after]
     done = subprocess.run(arguments, env=environment, capture_output=True, text=True, timeout=300)
     assert done.returncode == 0, done.stderr
-    assert (
-        done.stderr.count("Saved") == len(list(tmp_path.rglob("events.*"))) == len(list(tmp_path.rglob("records"))) == 1
-    )
+    assert done.stderr.count("Saved") == len(list(tmp_path.rglob("events.*"))) == 1
     cli(*command, "one", "--batch-size", 4).ok()
 
     # Adam's first moments are running means of the gradients.

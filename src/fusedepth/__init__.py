@@ -7,21 +7,26 @@ if TYPE_CHECKING:
     from fusedepth.api.calibrate import calibrate
     from fusedepth.api.check import check
     from fusedepth.api.evaluate import evaluate
+    from fusedepth.api.train import train
     from fusedepth.errors import UserError
     from fusedepth.geometry.camera import Camera
     from fusedepth.geometry.view import Lens
     from fusedepth.model.loading import load
+    from fusedepth.progress import Progress, ProgressBar
 
-__all__ = ["Camera", "Lens", "UserError", "calibrate", "check", "evaluate", "load"]
+__all__ = ["Camera", "Lens", "Progress", "ProgressBar", "UserError", "calibrate", "check", "evaluate", "load", "train"]
 
 _HOMES = {
     "Camera": "geometry.camera",
     "Lens": "geometry.view",
+    "Progress": "progress",
+    "ProgressBar": "progress",
     "UserError": "errors",
     "calibrate": "api.calibrate",
     "check": "api.check",
     "evaluate": "api.evaluate",
     "load": "model.loading",
+    "train": "api.train",
 }
 
 

@@ -2,13 +2,10 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
-
-if TYPE_CHECKING:
-    from fusedepth.recordings.source import Source
 
 Layouts = StrEnum("Layouts", {"side": "side-by-side", "top": "top-bottom"})
 Precisions = StrEnum("Precisions", ["auto", "bfloat16", "float32"])
@@ -44,14 +41,6 @@ PostProcess = Annotated[
 Device = Annotated[str | None, Option(help="cuda, cuda:N, mps or cpu. The best present by default.")]
 Precision = Annotated[Precisions, Option(help="auto takes bfloat16 where the hardware has it.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object on standard output.")]
-
-
-def source_of(arguments: dict[str, Any]) -> "Source":
-    """The recording's options, from among a command's arguments."""
-    from fusedepth.recordings.source import Source, source_from
-
-    given = arguments | {"list": arguments.get("listed")}
-    return source_from({name: given[name] for name in Source.model_fields if given.get(name) is not None}, "options")
 
 
 def layout_of(choice: Layouts | None) -> Any:

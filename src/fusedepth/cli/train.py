@@ -1,8 +1,7 @@
 import sys
-import time
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 from typer import Option
@@ -27,6 +26,7 @@ def train(
     swap: options.Swap = False,
     resized: options.Resized = False,
     fisheye: options.Fisheye = None,
+    validation: Annotated[Path | None, Option(metavar="DATA", help="Footage to judge by, not held-out frames.")] = None,
     preset: Annotated[Presets, Option(help="The recipe.")] = Presets.accurate,
     config: Annotated[Path | None, Option(help="A TOML file of settings to lay over the preset.")] = None,
     size: Annotated[str | None, Option(metavar="WxH", help="The network's input size.")] = None,
@@ -49,26 +49,46 @@ def train(
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the run in RUN.")] = False,
 ) -> None:
     """Train a model on stereo footage."""
-    arguments, started_s = dict(locals()), time.monotonic()
-    from fusedepth.training.presets import build_config
+    from fusedepth.api.train import train
 
-    def given(*names: str) -> dict[str, Any]:
-        return {name: arguments[name] for name in names if arguments[name] is not None}
-
-    changes = given("steps", "epochs", "minutes", "batch_size", "encoder_weights", "pretrained", "init")
-    changes |= given("post_process", "cache_gb", "seed")
-    changes["network"] = given("encoder", "fusion", "coordconv", "refinement")
-    if size:
-        changes["size"] = options.size_of(size)
-    source, settings = options.source_of(arguments), build_config(preset, config, changes)
-
-    from fusedepth.training import team
-    from fusedepth.training.train import train
-
-    if devices > 1 and not team.is_launched():
-        raise typer.Exit(team.launch(devices, sys.argv[1:]))
     try:
-        train(source, settings, out, overwrite=overwrite, device=device, started_s=started_s)
+        train(
+            data,
+            out=out,
+            size=options.size_of(size) if size else None,
+            list=listed,
+            layout=options.layout_of(layout),
+            validation=validation,
+            preset=preset.value,
+            config=config,
+            steps=steps,
+            epochs=epochs,
+            minutes=minutes,
+            batch_size=batch_size,
+            encoder=encoder,
+            encoder_weights=encoder_weights,
+            pretrained=pretrained,
+            init=init,
+            fusion=fusion,
+            coordconv=coordconv,
+            refinement=refinement,
+            post_process=post_process,
+            cache_gb=cache_gb,
+            seed=seed,
+            device=device,
+            devices=devices,
+            overwrite=overwrite,
+            right=right,
+            calibration=calibration,
+            focal=focal,
+            baseline=baseline,
+            topics=topics,
+            mask=mask,
+            time_offset=time_offset,
+            swap=swap,
+            resized=resized,
+            fisheye=fisheye,
+        )
     except KeyboardInterrupt:
         print("Stopped. The same command, without --overwrite, resumes the run.", file=sys.stderr)
         raise typer.Exit(130) from None

@@ -32,16 +32,20 @@ class Draw:
     """One sample's augmentation. The default changes nothing."""
 
     mirror: bool = False
+    swap: bool = False
+    """The right view comes first. Only with `mirror` is the pair still one that can be warped."""
     zoom: float = 1.0
     corner: tuple[float, float] = (0.0, 0.0)
     """The crop's top left, as shares of the whole width and height."""
-    gamma: float = 1.0
-    gains: tuple[float, ...] = (1.0, 1.0, 1.0)
+    colours: tuple[float, ...] = (1.0, 1.0, 1.0, 1.0)
+    """Gamma, and each channel's gain."""
 
     def applied_to(self, rig: Rig) -> Rig:
-        rig = rig.mirrored() if self.mirror else rig
-        width, height = rig.left.size
-        return rig.cropped(self.corner[0] * width, self.corner[1] * height, (width, height)).magnified(self.zoom)
+        first, second = (rig.right, rig.left) if self.swap else (rig.left, rig.right)
+        if self.mirror:
+            first, second = first.mirrored(), second.mirrored()
+        left, top = np.multiply(self.corner, first.size).tolist()
+        return Rig(first, second.cx, rig.baseline_m).cropped(left, top, first.size).magnified(self.zoom)
 
 
 def draw_augmentation(config: AugmentConfig, zooms: bool, random: np.random.Generator) -> Draw:
@@ -49,9 +53,9 @@ def draw_augmentation(config: AugmentConfig, zooms: bool, random: np.random.Gene
     factor = random.uniform(1, config.max_zoom) if zooms else 1.0
     left, top = (random.random(2) * (1 - 1 / factor)).tolist()
     if not recolours:
-        return Draw(mirror, factor, (left, top))
+        return Draw(mirror, mirror, factor, (left, top))
     gains = random.uniform(*config.brightness) * random.uniform(*config.channel_gain, size=3)
-    return Draw(mirror, factor, (left, top), random.uniform(*config.gamma), tuple(gains.tolist()))
+    return Draw(mirror, mirror, factor, (left, top), (random.uniform(*config.gamma), *gains.tolist()))
 
 
 def recolour(images: Tensor, colours: Tensor) -> Tensor:

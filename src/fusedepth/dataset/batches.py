@@ -1,108 +1,140 @@
 """Batches on the device. A step's batch depends only on the seed and the step, so a run resumes exactly."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import count
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
+import cv2
 import numpy as np
 import torch
 from torch import Tensor
 
 from fusedepth.dataset.augment import AugmentConfig, Draw, draw_augmentation, recolour, zoom
-from fusedepth.dataset.dataset import Dataset
+from fusedepth.dataset.dataset import WEIGHT_STEPS, Examples
 from fusedepth.parallel import parallel_map
 
 
 class Batch(NamedTuple):
     network_input: Tensor  # (B, 3, H, W) in 0..1: the left view, with its colours changed
-    images: Tensor  # (B, 2, 3, H, W) in 0..1: left and right, as the loss compares them
-    valid: Tensor  # (B, 2, 1, H, W): 1 where a view holds real picture
-    hint_q: Tensor  # (B, 1, H, W): the left view's q from stereo matching; negated for sky; or 0
+    images: Tensor  # (B, V, 3, H, W) in 0..1: the left view as the loss sees it, and the right one if it warps
+    valid: Tensor  # (B, V, 1, H, W): 1 where a view holds real picture
+    hint_q: Tensor  # (B, 1, H, W), for the left view
+    hint_weight: Tensor  # (B, 1, H, W): 0 where there is no hint
     extent: Tensor  # (B, 4)
     baseline_m: Tensor  # (B,)
     offset: Tensor  # (B,)
+    tokens: Tensor = torch.empty(0)  # (B, h, w, C) from a frozen encoder, which `network_input` then no longer needs
 
 
 @dataclass(frozen=True)
-class HostBatch:
-    """Bytes from the cache, waiting to go to the device."""
+class Share:
+    """One process's part of each step's batch. Together, the processes take what one alone would."""
 
-    indices: Sequence[int]
-    images: Tensor  # (B, 2, H, W, 3) uint8
-    hints: Tensor  # (B, 2, H, W) float16
+    seed: int
+    size: int
+    rank: int = 0
+    processes: int = 1
+
+    def places(self, step: int) -> range:
+        start = (step * self.processes + self.rank) * self.size
+        return range(start, start + self.size)
+
+    def random(self, place: int) -> np.random.Generator:
+        return np.random.default_rng([self.seed, 1, place])
+
+
+class Loader(Protocol):
+    def batches(self, step: int, zooms: bool) -> Generator[Batch]:
+        """Every batch from `step` on: of zoomed or cropped pictures, or else of whole ones."""
 
 
 class Sampler:
     """Shuffled epochs, end to end."""
 
-    def __init__(self, indices: np.ndarray, seed: int) -> None:
-        self.indices = indices
-        self._epoch = lru_cache(4)(lambda epoch: np.random.default_rng([seed, 0, epoch]).permutation(indices))
+    def __init__(self, length: int, seed: int) -> None:
+        self.length = length
+        self._epoch = lru_cache(4)(lambda epoch: np.random.default_rng([seed, 0, epoch]).permutation(length))
 
-    def take(self, start: int, count: int) -> list[int]:
-        places = (divmod(at, len(self.indices)) for at in range(start, start + count))
-        return [int(self._epoch(epoch)[place]) for epoch, place in places]
+    def __getitem__(self, place: int) -> int:
+        return int(self._epoch(place // self.length)[place % self.length])
 
 
-class Loader:
-    def __init__(self, dataset: Dataset, device: torch.device) -> None:
-        self.dataset, self.device = dataset, device
-        self.valid = torch.from_numpy(np.stack([part.valid for part in dataset.parts])).to(device)
+def host_tensor(values: object, device: torch.device) -> Tensor:
+    """Stacked in memory from which `device` can take it without waiting."""
+    tensor = torch.from_numpy(np.asarray(values))
+    return tensor.pin_memory() if device.type == "cuda" else tensor
 
-    def gather(self, indices: Sequence[int]) -> HostBatch:
-        shape = (len(indices), *self.valid.shape[1:])
-        pinned = self.device.type == "cuda"
-        images = torch.empty((*shape, 3), dtype=torch.uint8, pin_memory=pinned)
-        hints = torch.empty(shape, dtype=torch.float16, pin_memory=pinned)
-        for slot, index in enumerate(indices):
-            part, row = self.dataset.places[index]
-            records = self.dataset.parts[part].records
-            images.numpy()[slot], hints.numpy()[slot] = records["images"][row], records["hints"][row]
-        return HostBatch(indices, images, hints)
 
-    def stream(self, sampler: Sampler, step: int, size: int, rank: int, processes: int) -> Generator[HostBatch]:
-        """This process's share of every batch from `step` on, read ahead on threads to hide the disk."""
-        indices = (sampler.take((at * processes + rank) * size, size) for at in count(step))
-        return parallel_map(self.gather, indices, workers=1 if self.device.type == "cpu" else 4)
+def read_ahead(gather: Callable[[int], list[Tensor]], step: int, device: torch.device) -> Generator[list[Tensor]]:
+    """Each step's tensors, gathered on threads to hide the disk."""
+    for tensors in parallel_map(gather, count(step), workers=1 if device.type == "cpu" else 4):
+        yield [tensor.to(device, non_blocking=device.type == "cuda") for tensor in tensors]
 
-    def _sent(self, values: object, dtype: torch.dtype = torch.float32) -> Tensor:
-        tensor = torch.tensor(np.array(values), dtype=dtype)
-        is_cuda = self.device.type == "cuda"
-        return (tensor.pin_memory() if is_cuda else tensor).to(self.device, non_blocking=is_cuda)
 
-    def to_device(self, host: HostBatch, draws: Sequence[Draw] | None = None, recolour_targets: bool = False) -> Batch:
-        """Apply each sample's augmentation to its pixels, on the device, and to its rig."""
-        draws = draws or [Draw()] * len(host.indices)
-        parts = [self.dataset.places[index][0] for index in host.indices]
-        rigs = [draw.applied_to(self.dataset.parts[part].rig) for draw, part in zip(draws, parts)]
-        baseline_m, offset = self._sent([(rig.baseline_m, rig.offset) for rig in rigs]).unbind(1)
-        extents = [rig.left.extent(draw.zoom) for rig, draw in zip(rigs, draws)]
+class PairLoader:
+    """Augments the cached pixels anew for each step."""
 
-        is_cuda = self.device.type == "cuda"
-        mirrored = self._sent([draw.mirror for draw in draws], torch.bool)
+    def __init__(
+        self, examples: Examples, augment: AugmentConfig, share: Share, device: torch.device, views: int = 2
+    ) -> None:
+        self.examples, self.augment, self.share, self.device, self.views = examples, augment, share, device, views
+        self.sampler = Sampler(len(examples.pairs), share.seed)
 
-        def oriented(maps: Tensor) -> Tensor:  # (B, 2, H, W, ...)
-            maps = maps.to(self.device, non_blocking=is_cuda)
-            return torch.where(mirrored.view(-1, *[1] * (maps.ndim - 1)), maps.flip(1, 3), maps)
+    def batches(self, step: int, zooms: bool) -> Generator[Batch]:
+        def gather(step: int) -> list[Tensor]:
+            places = self.share.places(step)
+            draws = [draw_augmentation(self.augment, zooms, self.share.random(place)) for place in places]
+            return self._gather([self.sampler[place] for place in places], draws)
 
-        images = oriented(host.images).permute(0, 1, 4, 2, 3).contiguous() / 255
-        valid = oriented(self.valid[self._sent(parts, torch.long)])[:, :, None].float()
-        hint_q = oriented(host.hints)[:, :1].float() / baseline_m.view(-1, 1, 1, 1)
-        if any(draw.zoom > 1 for draw in draws):
-            windows = self._sent([(draw.zoom, *draw.corner) for draw in draws])
-            images, valid = zoom(images, windows, "bilinear"), zoom(valid, windows, "nearest")
-            hint_q = zoom(hint_q, windows, "nearest") * windows[:, :1, None, None]
+        for tensors in read_ahead(gather, step, self.device):
+            yield self._augmented(tensors, zooms and self.augment.max_zoom > 1)
 
-        colours = self._sent([(draw.gamma, *draw.gains) for draw in draws])
-        if recolour_targets:
+    def plain_batches(self) -> Iterator[Batch]:
+        """Every pair once, in order and as it is."""
+        indices = range(len(self.examples.pairs))
+        for start in indices[:: self.share.size]:
+            chosen = indices[start : start + self.share.size]
+            yield self.batch(chosen, [Draw()] * len(chosen))
+
+    def batch(self, indices: Sequence[int], draws: Sequence[Draw]) -> Batch:
+        tensors = [tensor.to(self.device) for tensor in self._gather(indices, draws)]
+        return self._augmented(tensors, any(draw.zoom > 1 for draw in draws))
+
+    def _gather(self, indices: Sequence[int], draws: Sequence[Draw]) -> list[Tensor]:
+        samples = zip(*map(self._sample, indices, draws))
+        return [host_tensor(field, self.device) for field in samples]
+
+    def _sample(self, index: int, draw: Draw) -> tuple[np.ndarray, ...]:
+        pair, hints = self.examples.pairs[index], self.examples.hints
+        sides = [1, 0][: self.views] if draw.swap else [0, 1][: self.views]
+
+        def oriented(maps: np.ndarray, count: int = 2) -> np.ndarray:
+            # OpenCV flips many times as fast as NumPy copies backwards, but only knows integers of every width.
+            bits = maps.view(f"u{maps.itemsize}")
+            turned = [cv2.flip(bits[side], 1) if draw.mirror else bits[side] for side in sides[:count]]
+            return np.stack(turned).view(maps.dtype)
+
+        valid, rig = oriented(pair.part.scene.valid), draw.applied_to(pair.part.scene.rig)
+        if hints is None:
+            q, weight = (np.zeros(valid[:1].shape, kind) for kind in (np.float16, np.uint8))
+        else:
+            q, weight = (oriented(hints[index][name], 1) for name in ("q", "weight"))
+        numbers = rig.left.extent(draw.zoom), (rig.baseline_m, rig.offset), (draw.zoom, *draw.corner), draw.colours
+        return oriented(pair.record["images"]), valid, q, weight, *(np.array(one, np.float32) for one in numbers)
+
+    def _augmented(self, tensors: list[Tensor], zooms: bool) -> Batch:
+        images, valid, q, weight, extent, rigs, windows, colours = tensors
+        images = images.permute(0, 1, 4, 2, 3).contiguous() / 255
+        valid, q, weight = valid[:, :, None].float(), q.float(), weight / WEIGHT_STEPS
+        if zooms:
+            images = zoom(images, windows, "bilinear")
+            q, weight, valid = zoom(torch.cat([q, weight, valid[:, :, 0]], 1), windows, "nearest").tensor_split(
+                [1, 2], 1
+            )
+            q, valid = q * windows[:, :1, None, None], valid[:, :, None]
+        if self.augment.recolour_targets:
             images = recolour(images, colours)
-        network_input = images[:, 0] if recolour_targets else recolour(images[:, :1], colours)[:, 0]
-        return Batch(network_input, images, valid, hint_q, self._sent(extents), baseline_m, offset)
-
-
-def draws_for_step(config: AugmentConfig, zooms: bool, seed: int, step: int, size: int, rank: int) -> list[Draw]:
-    """The same draws, whether one process takes the joined batch or several take their shares."""
-    random = np.random.default_rng([seed, 1, step])
-    return [draw_augmentation(config, zooms, random) for _ in range((rank + 1) * size)][-size:]
+        network_input = images[:, 0] if self.augment.recolour_targets else recolour(images[:, :1], colours)[:, 0]
+        return Batch(network_input, images, valid, q, weight, extent, *rigs.unbind(1))

@@ -1,68 +1,89 @@
-"""The cached pairs of every recording as one set, and its split into training and held-out stretches."""
+"""The cached pairs of every recording as one set, and the hints for those that a run uses."""
 
+import math
 from dataclasses import dataclass
 from itertools import groupby
 
 import numpy as np
 
-from fusedepth.dataset.cache import CachedFootage
+from fusedepth.dataset.pixels import Part
+from fusedepth.dataset.store import Records, Store, key_of
+from fusedepth.dataset.variety import looks_of, repeats
+from fusedepth.geometry.camera import Size
+from fusedepth.hints.source import HintSource
+from fusedepth.parallel import parallel_map
 
-MAX_HELD_OUT = 96
-MAX_STRETCHES = 4
-CONTINUOUS_CHANGE = 0.4  # consecutive frames of a video differ by less, and unrelated stills by more
-MAX_GAP = 30
-
-
-class Dataset:
-    def __init__(self, parts: list[CachedFootage]) -> None:
-        self.parts = parts
-        self.places = [(number, row) for number, part in enumerate(parts) for row in range(len(part.records))]
-        self.changes = np.array([change for part in parts for change in part.index.changes])
-        self.sequences = [part.footage.recording.pairs[i].sequence for part in parts for i in part.index.pairs]
-
-    def __len__(self) -> int:
-        return len(self.places)
-
-    def label(self, index: int) -> str:
-        number, row = self.places[index]
-        return self.parts[number].footage.recording.label(self.parts[number].index.pairs[row])
-
-    def runs(self) -> list[np.ndarray]:
-        """The indices of each sequence, in frame order."""
-        groups = groupby(range(len(self)), key=lambda index: (self.places[index][0], self.sequences[index]))
-        return [np.array(list(indices)) for _, indices in groups]
+WEIGHT_STEPS = 16  # a stored weight counts sixteenths
 
 
 @dataclass(frozen=True)
-class Split:
-    training: np.ndarray
-    validation: np.ndarray
-    is_held_out: bool
-    """If not, `validation` is a sample of the training frames: fit to watch a run by, but not to pick by."""
+class Pair:
+    part: Part
+    row: int
+
+    @property
+    def record(self) -> np.void:
+        return self.part.records[self.row]
+
+    @property
+    def sequence(self) -> str:
+        return self.part.footage.recording.pairs[self.part.pairs[self.row]].sequence
+
+    @property
+    def label(self) -> str:
+        return self.part.footage.recording.label(self.part.pairs[self.row])
 
 
-def split_dataset(dataset: Dataset, share: float) -> Split:
-    """Hold out the ends of the longest sequences, and drop the frames that lead into them."""
-    everything = np.arange(len(dataset))
-    wanted = int(share * len(dataset))
-    runs = sorted(dataset.runs(), key=len, reverse=True)
-    # Unordered stills may show one place twice, so video is the safer thing to hold out.
-    runs = [run for run in runs if np.median(dataset.changes[run]) < CONTINUOUS_CHANGE] or runs
-    count = min(MAX_STRETCHES, len(runs), max(1, wanted // 10))
-    held, dropped = [], []
-    for run in runs[:count] if wanted >= 3 else []:
-        length = min(wanted // count, MAX_HELD_OUT * 10 // count, len(run))
-        before, stretch = run[: len(run) - length], run[len(run) - length :]
-        # The gap ends once the picture has changed as much as from one scene to another.
-        travelled = np.cumsum(dataset.changes[run[1 : len(before) + 1]][::-1])
-        gap = min(int(np.searchsorted(travelled, 1.0)) + 1, MAX_GAP, len(run) // 4, len(before))
-        held.append(stretch)
-        dropped.append(before[len(before) - gap :])
-    if not held:
-        return Split(everything, _spread(everything, 16), is_held_out=False)
-    training = np.setdiff1d(everything, np.concatenate(held + dropped))
-    return Split(training, _spread(np.concatenate(held), MAX_HELD_OUT), is_held_out=True)
+def readable_pairs(parts: list[Part], thin: bool) -> list[Pair]:
+    """In the order taken. `thin` leaves out those that repeat the one before."""
+    pairs: list[Pair] = []
+    for part in parts:
+        thumbnails, last = np.array(part.records["thumbnail"]), None
+        for row in np.flatnonzero(part.records["problem"] == b"").tolist():
+            if not (thin and last is not None and repeats(thumbnails[row], thumbnails[last])):
+                pairs.append(Pair(part, row))
+                last = row
+    return pairs
 
 
-def _spread(indices: np.ndarray, most: int) -> np.ndarray:
-    return indices[np.linspace(0, len(indices) - 1, min(most, len(indices))).astype(int)]
+def looks(pairs: list[Pair]) -> np.ndarray:
+    return looks_of(np.array([pair.record["thumbnail"] for pair in pairs]))
+
+
+def sequences(pairs: list[Pair]) -> list[np.ndarray]:
+    """The indices of each stretch of `pairs` that belongs to one sequence."""
+    groups = groupby(range(len(pairs)), key=lambda index: (pairs[index].part.key, pairs[index].sequence))
+    return [np.array(list(indices)) for _, indices in groups]
+
+
+def hints_type(size: Size) -> np.dtype:
+    shape = (2, *size[::-1])
+    return np.dtype([("q", np.float16, shape), ("weight", np.uint8, shape), ("sky", bool, shape)])
+
+
+@dataclass(frozen=True)
+class Examples:
+    pairs: list[Pair]
+    hints: np.ndarray | None
+    """One `hints_type` record for each pair. None for a recipe that only warps."""
+    key: str = ""
+
+
+def with_hints(
+    pairs: list[Pair], source: HintSource, store: Store, most: int, deadline_s: float = math.inf, least: int = 1
+) -> Examples:
+    """The first pairs, as many as `Store.records` allows."""
+    scenes = {pair.part.key: pair.part.scene for pair in pairs}.values()
+    facts = [fact for one in scenes for fact in (one.rig, one.max_parallax, one.far_m, one.matching_valid)]
+    key = key_of(source.key, [(pair.part.key, pair.row) for pair in pairs], *facts)
+
+    def record(pair: Pair) -> tuple:
+        hints = source(pair.part.scene, pair.record["images"], pair.record["greys"])
+        return hints.q, np.rint(hints.weight * WEIGHT_STEPS), hints.sky
+
+    def make_from(start: int) -> Records:
+        return parallel_map(record, pairs[start:most])
+
+    dtype = hints_type(pairs[0].part.scene.rig.left.size)
+    hints = store.records(key, dtype, min(most, len(pairs)), make_from, "Finding hints", deadline_s, least)
+    return Examples(pairs[: len(hints)], hints, key)

@@ -21,6 +21,7 @@ from fusedepth.model.loading import load
 from fusedepth.progress import say
 from fusedepth.recordings.source import Source
 from fusedepth.training.presets import PRESETS
+from fusedepth.training.request import Request
 from fusedepth.training.train import train
 
 TRAINING_SEEDS, TEST_SEEDS = range(400), range(100_000, 100_040)
@@ -53,7 +54,13 @@ def run_demo(out: Path, device: str | None, started_s: float) -> str:
     say(f"Rendering {len(TRAINING_SEEDS)} stereo street scenes and training on them. This takes under 3 minutes.")
     save_scenes(out / "train", street, STREET_RIG, TRAINING_SEEDS, with_truth=False)
     save_scenes(out / "test", street, STREET_RIG, TEST_SEEDS, with_truth=True)
-    train(Source(data=out / "train"), CONFIG, out / "run", overwrite=True, device=device, started_s=started_s)
+    train(
+        Request(source=Source(data=out / "train"), config=CONFIG),
+        out / "run",
+        overwrite=True,
+        device=device,
+        started_s=started_s,
+    )
 
     frames = Benchmark(out / "test", "depth").frames()
     model = ModelSubject("the model", load(out / "run", device=device), CameraOptions())

@@ -5,6 +5,8 @@ import numpy as np
 
 from fusedepth.geometry.camera import Size
 
+RIM = 0.015  # of the width
+
 
 def _semi_global(left: np.ndarray, right: np.ndarray, lowest: int, count: int) -> np.ndarray:
     """(H, W) disparities in pixels, NaN where there is no match."""
@@ -33,6 +35,11 @@ def match_densely(views: np.ndarray, valid: np.ndarray, span: tuple[float, float
     Gives each view's disparity, NaN where unsure. It and the `span` searched are fractions of the width.
     """
     width = views.shape[2]
+    if not valid.all():
+        # The two rims, and the dark columns that many sensors have there, would match each other.
+        margin = np.ones((1, 2 * round(RIM * width) + 1), np.uint8)
+        valid = np.stack([cv2.erode(one.view(np.uint8), margin, borderValue=0) > 0 for one in valid])
+        views = np.where(valid, views, np.random.default_rng(0).integers(0, 256, views.shape, np.uint8))
     lowest = int(np.floor(span[0] * width))
     count = 16 * int(np.ceil((span[1] * width - lowest + 1) / 16))
     left = _semi_global(views[0], views[1], lowest, count)

@@ -46,10 +46,10 @@ def write_tensors(kind: Kind, path: Path, tensors: dict[str, Tensor], content: B
 def read_tensors(kind: Kind, path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
     """The tensors and the metadata."""
     try:
-        with safe_open(path, "pt") as file:
+        with safe_open(path, "np") as file:  # PyTorch cannot map a file whose name is not Unicode
             metadata, names = file.metadata() or {}, file.keys()
             version = kind.version(metadata, path)
-            tensors = {name: file.get_tensor(name) for name in names}
+            tensors = {name: torch.from_numpy(file.get_tensor(name)) for name in names}
     except (SafetensorError, OSError):
         raise UserError(f"{path}: truncated, or not a fusedepth {kind.noun}. Copy it again.") from None
     if not (

@@ -43,7 +43,8 @@ class Kind:
     noun: str
 
     def metadata(self, content: BaseModel) -> dict[str, str]:
-        return {"format_version": str(FORMAT_VERSION), self.key: content.model_dump_json()}
+        # Pydantic's own JSON refuses paths that are not Unicode.
+        return {"format_version": str(FORMAT_VERSION), self.key: json.dumps(content.model_dump(), default=str)}
 
     def version(self, metadata: dict[str, str], path: Path) -> int:
         version = metadata.get("format_version", "")

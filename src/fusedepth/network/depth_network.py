@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from fusedepth.errors import UserError
+from fusedepth.hardware import memory_format
 from fusedepth.network.config import NetworkConfig
 from fusedepth.network.coordconv import coordinates_from_extent
 from fusedepth.network.decoder import DecoderLevel
@@ -24,6 +25,7 @@ class DepthNetwork(nn.Module):
 
     def __init__(self, config: NetworkConfig, encoder_weights: str | None = None) -> None:
         super().__init__()
+        self.config = config
         self.encoder = build_encoder(config, encoder_weights)
         channels = self.encoder.channels
         if len(channels) != len(config.fused_widths):
@@ -51,7 +53,7 @@ class DepthNetwork(nn.Module):
 
         Each is (B, 1, h, w), or (B, 2, h, w) with the right view's map second.
         """
-        pyramid = self.encoder(image.contiguous(memory_format=torch.channels_last))
+        pyramid = self.encoder(image.contiguous(memory_format=memory_format(image.device)))
         coordinates = [coordinates_from_extent(extent, *level.shape[-2:]) for level in pyramid]
         features = [fuse(pyramid, where) for fuse, where in zip(self.fusion, coordinates)]
         for level in reversed(range(len(self.decoder))):

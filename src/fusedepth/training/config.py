@@ -1,4 +1,4 @@
-"""Everything that decides a training run. A preset is one value of `Config`."""
+"""The settings that a user can ask for. A preset is one value of `Config`."""
 
 from typing import Annotated, Any, Literal, Self
 
@@ -27,8 +27,14 @@ class LossConfig(Settings):
     """How many times as hard the hints pull on a depth that is too far as on one that is too near."""
     edges: Weight = 2.0
     """The pull of depth's gradients towards the hints', which sharpens outlines."""
+    thin_weight: Annotated[float, Field(ge=1, le=15)] = 1.0
+    """How many times as much the hints on poles and other thin things count."""
     mask_unseen: bool = True
     """Leave pixels that the other camera cannot see out of the appearance term."""
+
+    @property
+    def warps(self) -> bool:
+        return bool(self.appearance or self.left_right)
 
 
 class Phase(Settings):
@@ -42,7 +48,7 @@ class Phase(Settings):
 
 
 class Config(Settings):
-    """Fields left as None are chosen from the footage and the machine when a run starts."""
+    """Fields left as None are chosen from the footage and the machine when a run starts: see `Plan`."""
 
     network: NetworkConfig = NetworkConfig()
     loss: LossConfig = LossConfig()
@@ -57,6 +63,8 @@ class Config(Settings):
 
     size: tuple[Side, Side] | None = None
     """The network's width and height."""
+    whole_picture: bool = True
+    """Widen a raw camera's undistorted view until it holds the whole frame, or 124 degrees of it."""
     max_disparity: Positive | None = None
     """The largest disparity that the network can give, as a fraction of the width."""
     start_disparity: Positive | None = None

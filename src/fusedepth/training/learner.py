@@ -1,17 +1,17 @@
 """One optimisation step. On CUDA, nothing here waits for the device."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from fusedepth.dataset.batches import Batch
-from fusedepth.hardware import can_compile, uses_bfloat16
+from fusedepth.hardware import can_compile, memory_format, uses_bfloat16
 from fusedepth.network.depth_network import DepthNetwork
 from fusedepth.replay import Replay, can_replay
-from fusedepth.training.config import Config, Phase
-from fusedepth.training.losses import total_loss
+from fusedepth.training.config import Phase
+from fusedepth.training.plan import Plan
 from fusedepth.training.schedule import phase_at, rate_factor
 from fusedepth.training.team import Team
 
@@ -22,38 +22,36 @@ def with_shared_statistics(network: DepthNetwork) -> DepthNetwork:
     return convert_sync_batchnorm(network)  # type: ignore[return-value]
 
 
+Loss = Callable[[list[Tensor], Batch, Phase], Tensor]
+
+
 class Learner:
-    def __init__(self, network: DepthNetwork, config: Config, reference_m: float, team: Team) -> None:
+    def __init__(self, network: DepthNetwork, plan: Plan, loss: Loss, team: Team) -> None:
         device = team.device
         if team.size > 1 and device.type == "cuda":
             network = with_shared_statistics(network)
-        self.network: DepthNetwork = network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self.config, self.reference_m, self.device = config, reference_m, device
-        self.bfloat16 = uses_bfloat16(device, config.precision)
-        torch.backends.cudnn.benchmark = True
+        self.network: DepthNetwork = network.to(device, memory_format=memory_format(device))  # type: ignore[call-overload]
+        self.plan, self.loss, self.device = plan, loss, device
+        self.bfloat16 = uses_bfloat16(device, plan.precision)
 
         if device.type == "cpu" and self.bfloat16:
             network.encoder.unfuse_attention()
-        if config.pretrained:
-            network.encoder.freeze(config.frozen_blocks or 0)
+        if plan.pretrained:
+            network.encoder.freeze(plan.frozen_blocks)
         self.parameters = {name: weight for name, weight in network.named_parameters() if weight.requires_grad}
         self.optimizer = torch.optim.AdamW(self._groups(), fused=True)
         self.statistics = [buffer for name, buffer in network.named_buffers() if "running_" in name]
 
-        self.forward: nn.Module = network
-        self.loss = total_loss
+        self.forward: Callable[..., list[Tensor]] = network
         if team.size > 1:
             # The late phases leave the coarse heads without gradients when there is no refinement.
-            self.forward = DistributedDataParallel(network, find_unused_parameters=not config.network.refinement)
-        if config.compile and can_compile(device):
-            torch._dynamo.config.suppress_errors = device.type == "cuda"  # a broken toolchain only costs speed
-            self.forward = torch.compile(self.forward, dynamic=False)  # type: ignore[assignment]
-            self.loss = torch.compile(total_loss, dynamic=False)
-        self.replay = Replay(self._backward, device) if can_replay(device) and team.size == 1 else None
+            self.forward = DistributedDataParallel(network, find_unused_parameters=not plan.network.refinement)
+        if plan.compile and can_compile(device):
+            self.forward, self.loss = torch.compile(self.forward, dynamic=False), torch.compile(loss, dynamic=False)
+        self.replay = Replay(self._backward, device, network) if can_replay(device) and team.size == 1 else None
 
     def _groups(self) -> list[dict]:
-        config = self.config
-        assert config.encoder_rate is not None
+        config = self.plan
         groups: dict[tuple[float, float], list[Tensor]] = {}
         for name, weight in self.parameters.items():
             share = config.encoder_rate if config.pretrained and name.startswith("encoder.backbone.") else 1.0
@@ -63,9 +61,17 @@ class Learner:
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, self.bfloat16, cache_enabled=False)
 
+    def predict(self, batch: Batch) -> Tensor:
+        """The finest map, as the saved model would give it."""
+        self.network.eval()
+        with torch.no_grad(), self.autocast():
+            finest = self.network(batch.network_input, batch.extent)[0]
+        self.network.train()
+        return finest
+
     def backward(self, batch: Batch, progress: float) -> Tensor:
         """Leaves the gradients in the weights' `grad`, and returns the loss."""
-        phase = phase_at(self.config, progress)
+        phase = phase_at(self.plan, progress)
         return self.replay(batch, phase) if self.replay else self._backward(batch, phase)
 
     def _backward(self, tensors: Sequence[Tensor], phase: Phase) -> Tensor:
@@ -73,7 +79,7 @@ class Learner:
         self.optimizer.zero_grad()
         with self.autocast():
             scales = self.forward(batch.network_input, batch.extent)
-        loss = self.loss(scales, batch, self.config.loss, phase, self.reference_m)
+        loss = self.loss(scales, batch, phase)
         # A loss can be non-finite while its gradients are not. This passes it on to them, and so to every rank.
         (loss * (1 + 0 * loss.detach())).backward()
         return loss.detach()
@@ -85,9 +91,9 @@ class Learner:
         norm = nn.utils.get_total_norm([weight.grad for weight in self.parameters.values() if weight.grad is not None])
         finite = norm.isfinite()
         for group in self.optimizer.param_groups:
-            group["lr"] = self.config.learning_rate * group["share"] * rate_factor(self.config, progress)
+            group["lr"] = self.plan.learning_rate * group["share"] * rate_factor(self.plan, progress)
 
-        limit = self.config.max_gradient_norm or torch.inf
+        limit = self.plan.max_gradient_norm or torch.inf
         if self.device.type != "mps":
             # The fused kernel's inputs for mixed precision skip and clip the step with no wait and no extra pass.
             vars(self.optimizer).update(found_inf=(~finite).float(), grad_scale=(norm / limit).clamp(min=1))
@@ -109,8 +115,7 @@ class Learner:
             tensors |= {f"{kind}/{name}": tensor for kind, tensor in self.optimizer.state.get(weight, {}).items()}
         return tensors
 
-    def restore(self, tensors: dict[str, Tensor]) -> None:
-        self.network.load_state_dict({name: tensors[f"network/{name}"] for name in self.network.state_dict()})
+    def restore_optimizer(self, tensors: dict[str, Tensor]) -> None:
         for name, weight in self.parameters.items():
             if f"step/{name}" in tensors:
                 # The fused kernel needs the moments laid out in memory as their weights are.

@@ -4,54 +4,34 @@ import signal
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, nullcontext
-from dataclasses import dataclass
+from contextlib import closing, contextmanager
+from functools import partial
 
 import torch
 
-from fusedepth.dataset.batches import Loader, Sampler, draws_for_step
-from fusedepth.dataset.dataset import Split
 from fusedepth.errors import UserError
 from fusedepth.model.file import write_tensors
-from fusedepth.model.info import MODEL, ModelInfo
-from fusedepth.training.learner import Learner
+from fusedepth.model.info import MODEL
 from fusedepth.training.monitor import Monitor
-from fusedepth.training.run_folder import RunFolder, RunState
-from fusedepth.training.schedule import phase_at
-from fusedepth.training.team import Team
-from fusedepth.training.validation import diagnose, is_best, predictions, validate
+from fusedepth.training.run import Run
+from fusedepth.training.schedule import end_of, phase_at
+from fusedepth.training.state import RunState
+from fusedepth.training.validation import diagnose, has_learnt, is_best, summarised
 
 VALIDATIONS = 10
 MIN_VALIDATION_GAP, MAX_VALIDATION_GAP = 20, 5000  # steps
 CHECKPOINT_EVERY_S = 30.0
+MIN_TIMED_STEPS = 50  # fewer teach no more than where the ground usually is
 UNTIMED_STEPS = 3  # compiling happens in these, and must not use up the warm-up
-
-
-@dataclass
-class Run:
-    folder: RunFolder
-    state: RunState
-    info: ModelInfo
-    learner: Learner
-    loader: Loader
-    split: Split
-    team: Team
-    started_s: float
-    """On the monotonic clock: when the command would have begun, had it never been interrupted."""
-
-    def save_checkpoint(self) -> None:
-        self.state.elapsed_s = time.monotonic() - self.started_s
-        self.folder.save_checkpoint(self.learner.state(), self.state)
 
 
 class Clock:
     """Progress from 0 to 1, by steps or by time."""
 
     def __init__(self, run: Run) -> None:
-        self.steps, minutes = run.state.config.steps, run.state.config.minutes or 0
+        self.steps, self.end_s = run.state.plan.steps, end_of(run.state.plan, run.started_s)
         self.first_progress, self.first_s = run.state.progress, time.monotonic()
         self.first_step = run.state.step
-        self.end_s = run.started_s + 60 * minutes - min(6 + 0.3 * minutes, 15 * minutes)  # room to save and report
 
     def progress(self, step: int) -> float:
         if self.steps:
@@ -77,60 +57,72 @@ def _deferred_interrupt() -> Iterator[threading.Event]:
 
 def train_loop(run: Run) -> None:
     """Train until the schedule ends. The caller saves the last checkpoint, which marks the run as finished."""
-    state, team, config = run.state, run.team, run.state.config
-    assert config.batch_size is not None
-    sampler = Sampler(run.split.training, config.seed)
-    batches = run.loader.stream(sampler, state.step, config.batch_size, team.rank, team.size)
-    monitor = None
-    if team.leads:
-        monitor = Monitor(run.folder.tensorboard, config.batch_size * team.size, state.step, state.progress)
-    clock = Clock(run)
-    losses: list[torch.Tensor] = []
-    checkpoint_due_s = time.monotonic() + CHECKPOINT_EVERY_S
-
-    def after_step() -> tuple[float, bool]:
-        nonlocal checkpoint_due_s
-        assert monitor is not None
-        before, state.progress = state.progress, clock.progress(state.step)
-        stopping = stop.is_set() and state.progress < 1
-        monitor.stepped(state.step, state.progress)
-        if _validation_is_due(state, before):
-            _validate_and_save(run, monitor, torch.stack(losses))
-            losses.clear()
-        if state.progress < 1 and (stopping or time.monotonic() >= checkpoint_due_s):
-            began_s = time.monotonic()
-            run.save_checkpoint()
-            checkpoint_due_s = time.monotonic() + max(CHECKPOINT_EVERY_S, 100 * (time.monotonic() - began_s))
-        return state.progress, stopping
-
-    with closing(batches), closing(monitor) if monitor else nullcontext(), _deferred_interrupt() as stop:
+    state, team, plan = run.state, run.team, run.state.plan
+    supervisor = Supervisor(run) if team.leads else None
+    with _deferred_interrupt() as stop:
         while state.progress < 1:
-            zooms = phase_at(config, state.progress).zoom
-            draws = draws_for_step(config.augment, zooms, config.seed, state.step, config.batch_size, team.rank)
-            batch = run.loader.to_device(next(batches), draws, config.augment.recolour_targets)
-            loss = run.learner.step(batch, state.progress)
-            state.step += 1
-            if team.leads:
-                losses.append(loss)
-            state.progress, stopping = team.from_leader(after_step)
-            if stopping:
-                raise KeyboardInterrupt
+            phase = phase_at(plan, state.progress)
+            with closing(run.loader.batches(state.step, phase.zoom)) as batches:
+                while state.progress < 1 and phase_at(plan, state.progress) == phase:
+                    loss = run.learner.step(next(batches), state.progress)
+                    state.step += 1
+                    decision = partial(supervisor.after_step, loss, stop.is_set()) if supervisor else None
+                    state.progress, stopping = team.from_leader(decision)
+                    if stopping:
+                        raise KeyboardInterrupt
+
+
+class Supervisor:
+    """The leader's work between steps: the clock, validation, and saving."""
+
+    def __init__(self, run: Run) -> None:
+        state = run.state
+        self.run, self.clock = run, Clock(run)
+        self.monitor = Monitor(
+            run.folder.tensorboard, state.plan.batch_size * run.team.size, state.step, state.progress
+        )
+        self.losses: list[torch.Tensor] = []
+        self.checkpoint_due_s = time.monotonic() + CHECKPOINT_EVERY_S
+
+    def after_step(self, loss: torch.Tensor, is_interrupted: bool) -> tuple[float, bool]:
+        """The run's progress, and whether it is to stop short."""
+        state = self.run.state
+        self.losses.append(loss)
+        before, state.progress = state.progress, self.clock.progress(state.step)
+        self.monitor.stepped(state.step, state.progress)
+        if _validation_is_due(state, before):
+            self._validate_and_save()
+        if state.progress < 1 and (is_interrupted or time.monotonic() >= self.checkpoint_due_s):
+            began_s = time.monotonic()
+            self.run.save_checkpoint()
+            self.checkpoint_due_s = time.monotonic() + max(CHECKPOINT_EVERY_S, 100 * (time.monotonic() - began_s))
+        return state.progress, is_interrupted and state.progress < 1
+
+    def _validate_and_save(self) -> None:
+        run, state, folder = self.run, self.run.state, self.run.folder
+        frames = run.validator.frames(run.learner)
+        state.history.append(summarised(frames, state.step, torch.stack(self.losses)))
+        self.losses.clear()
+        self.monitor.validated(state.history[-1], state.progress, frames[:: max(1, len(frames) // 3)][:3])
+        history = state.history[state.comparable_from :]
+        if problem := diagnose(history):
+            kept = f"{folder.model} keeps step {state.saved_step}." if state.saved_step else "No model was saved."
+            raise UserError(f"Stopped at step {state.step}, because training {problem} {kept}")
+
+        # Whoever counts steps gets what they asked for. Whoever gives a time cannot know what it buys.
+        is_trained = not state.plan.minutes or (state.step >= MIN_TIMED_STEPS and has_learnt(frames))
+        if is_trained and (not run.validator.is_held_out or not state.saved_step or is_best(history)):
+            write_tensors(MODEL, folder.model, run.learner.network.state_dict(), run.info)
+            state.saved_step = state.step
+        if state.progress >= 1 and not state.saved_step:
+            folder.save_checkpoint({}, state)  # which lets the next run have the folder
+            raise UserError(
+                f"No model was saved: {state.plan.minutes:g} minutes left time for {state.step} step(s), which did not "
+                "teach it the footage. Raise --minutes or leave it out. The footage stays cached."
+            )
 
 
 def _validation_is_due(state: RunState, progress_before: float) -> bool:
     gap = state.step - (state.history[-1].step if state.history else 0)
     at_mark = int(state.progress * VALIDATIONS) > int(progress_before * VALIDATIONS)
     return state.progress >= 1 or gap >= (MIN_VALIDATION_GAP if at_mark else MAX_VALIDATION_GAP)
-
-
-def _validate_and_save(run: Run, monitor: Monitor, losses: torch.Tensor) -> None:
-    state, indices = run.state, run.split.validation
-    state.history.append(validate(run.learner, run.loader, indices, state.step, losses))
-    example = next(predictions(run.learner, run.loader, indices[:: max(1, len(indices) // 3)][:3]))
-    monitor.validated(state.history[-1], state.progress, example)
-    if problem := diagnose(state.history):
-        kept = f"{run.folder.model} keeps step {state.saved_step}." if state.saved_step else "No model was saved."
-        raise UserError(f"Stopped at step {state.step}, because training {problem} {kept}")
-    if not run.split.is_held_out or is_best(state.history):
-        write_tensors(MODEL, run.folder.model, run.learner.network.state_dict(), run.info)
-        state.saved_step = state.step

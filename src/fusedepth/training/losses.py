@@ -55,84 +55,95 @@ def appearance(image: Tensor, rebuilt: Tensor, mask: Tensor) -> Tensor:
     return SSIM_SHARE * masked_mean(structure, whole_boxes) + (1 - SSIM_SHARE) * masked_mean(difference, mask)
 
 
-def smoothness(disparity: Tensor, image: Tensor) -> Tensor:
+def smoothness(disparity: Tensor, image: Tensor, valid: Tensor) -> Tensor:
     """Godard et al. 2017: (B,) edge-aware gradients, in x and in y."""
     along_x, along_y = (
-        (disparity.diff(dim=axis).abs() * (-image.diff(dim=axis).abs().mean(1, keepdim=True)).exp()).mean((1, 2, 3))
+        masked_mean(
+            disparity.diff(dim=axis).abs() * (-image.diff(dim=axis).abs().mean(1, keepdim=True)).exp(),
+            _both_neighbours(valid, axis),
+        )
         for axis in (3, 2)
     )
     return along_x + along_y
 
 
-def hint_residual(q: Tensor, hint_q: Tensor, noise_q: Tensor) -> tuple[Tensor, Tensor]:
-    """The (B, 1, H, W) log ratio of q to stereo matching's, and where matching has an answer.
+def _both_neighbours(mask: Tensor, axis: int) -> Tensor:
+    steps = mask.shape[axis] - 1
+    return mask.narrow(axis, 0, steps) * mask.narrow(axis, 1, steps)
 
-    Adding the matching's (B, 1, 1, 1) noise to both keeps the far distance, where it is all noise, from dominating.
+
+def hint_residual(q: Tensor, hint_q: Tensor, noise_q: Tensor) -> Tensor:
+    """The (B, 1, H, W) log ratio of q to the hints'.
+
+    Adding their (B, 1, 1, 1) noise to both keeps the far distance, where they are all noise, from dominating.
     """
-    return ((q + noise_q) / (hint_q + noise_q)).log(), (hint_q > 0).float()
+    return ((q + noise_q) / (hint_q + noise_q)).log()
 
 
-def hint_error(ratio: Tensor, known: Tensor, too_far: float) -> Tensor:
-    """After Watson et al. 2019: (B,) distance in log depth from stereo matching. The two sides' weights average 1."""
-    return masked_mean(F.leaky_relu(ratio, -too_far), known) * 2 / (1 + too_far)
+def hint_error(ratio: Tensor, weight: Tensor, too_far: float) -> Tensor:
+    """After Watson et al. 2019: (B,) distance in log depth from the hints. The two sides' weights average 1."""
+    return masked_mean(F.leaky_relu(ratio, -too_far), weight) * 2 / (1 + too_far)
 
 
-def edge_error(ratio: Tensor, known: Tensor) -> Tensor:
+def edge_error(ratio: Tensor, weight: Tensor) -> Tensor:
     """Gradient matching (Li and Snavely 2018): (B,) change in the log ratio between neighbours that have hints."""
-    along_x = masked_mean(ratio.diff(dim=3).abs(), known[..., 1:] * known[..., :-1])
-    return along_x + masked_mean(ratio.diff(dim=2).abs(), known[:, :, 1:] * known[:, :, :-1])
+    known = weight.clamp(max=1)
+    along_x, along_y = (masked_mean(ratio.diff(dim=axis).abs(), _both_neighbours(known, axis)) for axis in (3, 2))
+    return along_x + along_y
 
 
-def _shrunk(maps: Tensor, like: Tensor) -> Tensor:
+def shrunk(maps: Tensor, like: Tensor) -> Tensor:
     """(B, V, C, H, W) by area averaging."""
     if maps.shape[-2:] == like.shape[-2:]:
         return maps
     return F.adaptive_avg_pool2d(maps.flatten(1, 2), like.shape[-2:]).unflatten(1, maps.shape[1:3])  # type: ignore[arg-type]
 
 
-def _view_terms(q: Tensor, batch: Batch, config: LossConfig, reference_m: float) -> tuple[Tensor, ...]:
-    """The (B,) appearance, smoothness, left-right and occlusion terms at one scale, summed over q's views."""
-    images, valid = _shrunk(batch.images, q), _shrunk(batch.valid, q)
-    regularised = q * reference_m  # the paper's unit: disparity at the reference baseline
-    terms = []
+def warping_error(q: Tensor, batch: Batch, config: LossConfig, reference_m: float) -> Tensor:
+    """The (B,) appearance and left-right terms at one scale, weighted, and summed over q's views."""
+    images, valid = shrunk(batch.images, q), shrunk(batch.valid, q)
+    total = torch.zeros_like(batch.offset)
     for view in range(q.shape[1]):
-        own, other = slice(view, view + 1), 1 - view
-        disparity = disparity_from_q(q[:, own], batch.baseline_m, batch.offset)
+        own, other = q[:, view : view + 1], 1 - view
+        disparity = disparity_from_q(own, batch.baseline_m, batch.offset)
         columns = columns_from_shift(disparity if view else -disparity)
         mask = (valid[:, view] * sample_columns(valid[:, other], columns.detach()) > 0.99).float()
         if config.mask_unseen and view == 0:
             mask = mask * seen_from_right(columns.detach())
-        left_right = torch.zeros_like(batch.offset)
+        total = total + config.appearance * appearance(images[:, view], sample_columns(images[:, other], columns), mask)
         if config.left_right:
-            warped = sample_columns(regularised[:, other : other + 1], columns)
-            left_right = masked_mean((regularised[:, own] - warped).abs(), mask)
-        rebuilt = sample_columns(images[:, other], columns)
-        smooth = smoothness(regularised[:, own], images[:, view])
-        terms.append(
-            (
-                appearance(images[:, view], rebuilt, mask),
-                smooth,
-                left_right,
-                regularised[:, own].mean((1, 2, 3)),
-            )
-        )
-    return tuple(torch.stack(views).sum(0) for views in zip(*terms))
+            gap = (own - sample_columns(q[:, other : other + 1], columns)).abs() * reference_m
+            total = total + config.left_right * masked_mean(gap, mask)
+    return total
 
 
-def total_loss(scales: list[Tensor], batch: Batch, config: LossConfig, phase: Phase, reference_m: float) -> Tensor:
-    """`scales` is the network's output, finest first."""
+def _regularisers(q: Tensor, batch: Batch, smoothness_weight: float, occlusion_weight: float) -> Tensor:
+    """The (B,) smoothness and occlusion terms at one scale, weighted, and summed over q's views."""
+    images, valid = (shrunk(maps[:, : q.shape[1]], q) for maps in (batch.images, batch.valid))
+    total = torch.zeros_like(batch.offset)
+    for view in range(q.shape[1]):
+        own, mask = q[:, view : view + 1], (valid[:, view] > 0.99).float()
+        total = total + smoothness_weight * smoothness(own, images[:, view], mask)
+        total = total + occlusion_weight * masked_mean(own, mask)
+    return total
+
+
+def total_loss(scales: list[Tensor], batch: Batch, phase: Phase, config: LossConfig, reference_m: float) -> Tensor:
+    """`scales` is the network's output, finest first. The paper's unit is disparity at the reference baseline."""
     total = torch.zeros_like(batch.offset)
     noise_q = HINT_NOISE_PX / (scales[0].shape[-1] * batch.baseline_m.view(-1, 1, 1, 1))
     for scale, q in enumerate(scales[: phase.scales]):
         if scale < config.appearance_scales:
-            looks, smooth, left_right, nearness = _view_terms(q, batch, config, reference_m)
-            total = total + config.appearance * looks + config.left_right * left_right
-            if phase.regularise:
-                total = total + config.smoothness / 2**scale * smooth + config.occlusion * nearness
+            if config.warps:
+                total = total + warping_error(q, batch, config, reference_m)
+            if phase.regularise and (config.smoothness or config.occlusion):
+                total = total + _regularisers(q * reference_m, batch, config.smoothness / 2**scale, config.occlusion)
         if config.hints:
-            hint_q = F.interpolate(batch.hint_q.abs(), q.shape[-2:], mode="nearest-exact")
-            residual = hint_residual(q[:, :1], hint_q, noise_q)
-            total = total + config.hints / 2**scale * hint_error(*residual, config.too_far)
+            hint_q, weight = (
+                F.interpolate(maps, q.shape[-2:], mode="nearest-exact") for maps in (batch.hint_q, batch.hint_weight)
+            )
+            ratio = hint_residual(q[:, :1], hint_q, noise_q)
+            total = total + config.hints / 2**scale * hint_error(ratio, weight, config.too_far)
             if config.edges:
-                total = total + config.edges * edge_error(*residual)
+                total = total + config.edges * edge_error(ratio, weight)
     return total.mean()

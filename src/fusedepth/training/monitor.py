@@ -4,19 +4,16 @@ import time
 from pathlib import Path
 
 import numpy as np
-from torch import Tensor
 
-from fusedepth.dataset.batches import Batch
 from fusedepth.media.colours import colour_depth, span_of
 from fusedepth.progress import Progress, report, say
-from fusedepth.training.validation import Validation
+from fusedepth.training.board import Board
+from fusedepth.training.validation import Judged, Validation
 
 
 class Monitor:
     def __init__(self, folder: Path, images_per_step: int, step: int, progress: float) -> None:
-        from torch.utils.tensorboard import SummaryWriter
-
-        self.board = SummaryWriter(str(folder), purge_step=step + 1 if step else None)
+        self.board = Board(folder, step)
         self.images_per_step = images_per_step
         self.start = time.monotonic(), step, progress
         self.images_per_s, self.left_s, self.validation = 0.0, 0.0, ""
@@ -29,7 +26,7 @@ class Monitor:
         text = f"step {step}, {self.images_per_s:.1f} images/s{self.validation}"
         report(Progress(text, progress))
 
-    def validated(self, result: Validation, progress: float, example: tuple[Batch, Tensor]) -> None:
+    def validated(self, result: Validation, progress: float, examples: list[Judged]) -> None:
         self.start = time.monotonic(), result.step, progress  # so that rates forget the time spent compiling
         self.validation = f", validation error {result.match_error:.3f}"
         say(
@@ -43,13 +40,6 @@ class Monitor:
             "validation/match_error": result.match_error,
             "validation/reconstruction": result.reconstruction,
         }
-        for name, value in curves.items():
-            self.board.add_scalar(name, value, result.step)
-        batch, q = example
-        images = (batch.images[:, 0].permute(0, 2, 3, 1) * 255).byte().cpu().numpy()
-        depth = 1 / q[:, 0].cpu().numpy()
-        rows = [np.hstack([image, colour_depth(one, span_of(depth))]) for image, one in zip(images, depth)]
-        self.board.add_image("validation/depth", np.vstack(rows), result.step, dataformats="HWC")
-
-    def close(self) -> None:
-        self.board.close()
+        span = span_of(np.stack([one.depth_m for one in examples]))
+        rows = [np.hstack([one.image, colour_depth(one.depth_m, span)]) for one in examples]
+        self.board.add(result.step, curves, {"validation/depth": np.vstack(rows)})

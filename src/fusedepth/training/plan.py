@@ -1,19 +1,19 @@
 """Choosing, from the footage and the machine, what the user left open."""
 
 import math
-from typing import Any
 
 import torch
 
-from fusedepth.geometry.camera import Rig, Size, same_aspect
+from fusedepth.dataset.framing import network_size
+from fusedepth.dataset.pixels import Part
+from fusedepth.geometry.camera import Size, same_aspect
 from fusedepth.hardware import can_compile
-from fusedepth.inspection.footage import Footage
 from fusedepth.model.info import ModelInfo
 from fusedepth.network.depth_network import DepthNetwork
 from fusedepth.network.encoders import ViTEncoder
-from fusedepth.parallel import CORES
 from fusedepth.progress import warn
 from fusedepth.training.config import Config
+from fusedepth.training.team import Team
 
 GPU_PIXELS, CPU_PIXELS = 640 * 192, 320 * 96
 GPU_BATCH, CPU_BATCH = 16, 4
@@ -21,84 +21,75 @@ GPU_FROZEN_BLOCKS, CPU_FROZEN_BLOCKS = 6, 9
 VIT_RATE, CONVOLUTION_RATE = 0.03, 0.5
 TRAINING_BYTES_PER_PIXEL = 2500  # a generous bound for activations and their gradients
 COMPILE_FROM_IMAGES, COMPILE_FROM_MINUTES = 600_000, 15  # compiling takes minutes, and a CUDA graph needs none
-PAIRS_PER_CORE_MINUTE = 100  # what a timed run can take in while leaving most of its time for training
 
 
-def network_size(footage: Size, pixels: int) -> Size:
-    """About `pixels` in the footage's shape, in multiples of 16, and no larger than the footage."""
-    scale = min(1.0, math.sqrt(pixels / (footage[0] * footage[1])))
-    short = max(32, 16 * round(min(footage) * scale / 16))
-    long = max(32, 16 * round(short * max(footage) / min(footage) / 16))
-    return (long, short) if footage[0] >= footage[1] else (short, long)
+class Plan(Config):
+    """The settings that a run follows, with nothing left open. Its length is in steps or in minutes."""
+
+    size: Size
+    max_disparity: float
+    start_disparity: float
+    batch_size: int
+    encoder_rate: float
+    frozen_blocks: int
+    compile: bool
 
 
-def network_rigs(footage: list[Footage], size: Size) -> list[Rig]:
-    """The first rig fills the network's frame. One of another shape is fitted inside it, never squashed."""
-    first = footage[0].rig.left
-    rigs = []
-    for one in footage:
-        camera = one.rig.left
-        if same_aspect(camera.size, first.size):
-            rigs.append(one.rig.resized(size))
-            continue
-        shares = camera.width / first.width, camera.height / first.height
-        width, height = (max(1, round(side * share / max(shares))) for side, share in zip(size, shares))
-        rigs.append(one.rig.resized((width, height)).cropped((width - size[0]) // 2, (height - size[1]) // 2, size))
-    return rigs
-
-
-def max_pairs(config: Config) -> int | None:
-    return None if config.minutes is None else max(1000, int(config.minutes * CORES * PAIRS_PER_CORE_MINUTE))
-
-
-def fit_to_network(config: Config, network: DepthNetwork, parent: ModelInfo | None, frame: Size) -> Config:
-    """A fine-tuned model keeps its parent's network and size, and so its speed."""
-    changes: dict[str, Any] = {}
-    if config.encoder_rate is None:
-        changes["encoder_rate"] = VIT_RATE if isinstance(network.encoder, ViTEncoder) else CONVOLUTION_RATE
+def choose_size(config: Config, frame: Size, parent: ModelInfo | None, device: torch.device) -> Size:
+    """A fine-tuned model keeps its parent's size, and so its speed."""
+    if config.size:
+        return config.size
     if parent:
         size = parent.cameras[0].view.camera.size
-        changes["size"] = config.size or (size if same_aspect(size, frame) else network_size(frame, math.prod(size)))
-        changes["network"] = parent.network.model_dump()
-    return config.changed(changes)
+        return size if same_aspect(size, frame) else network_size(frame, math.prod(size), 16)
+    return network_size(frame, min(CPU_PIXELS if device.type == "cpu" else GPU_PIXELS, math.prod(frame)), 16)
 
 
-def fit_to_footage(config: Config, footage: list[Footage], device: torch.device) -> Config:
-    on_cpu = device.type == "cpu"
-    size = config.size or network_size(footage[0].rig.left.size, CPU_PIXELS if on_cpu else GPU_PIXELS)
-    # Disparities are stated for the first rig's baseline.
-    ratios = [footage[0].rig.baseline_m / one.rig.baseline_m for one in footage]
-    nearest = max(one.max_parallax * ratio for one, ratio in zip(footage, ratios))
+def make_plan(config: Config, network: DepthNetwork, parts: list[Part], pairs: int, team: Team) -> Plan:
+    size, on_cpu = parts[0].scene.rig.left.size, team.device.type == "cpu"
+    batch_size = config.batch_size or _batch_size(size, team.device)
+    steps = (
+        None if config.minutes else config.steps or math.ceil(_images(config, pairs, on_cpu) / batch_size / team.size)
+    )
+    is_long = (config.minutes or 0) >= COMPILE_FROM_MINUTES or (
+        (steps or 0) * batch_size * math.prod(size) >= COMPILE_FROM_IMAGES * GPU_PIXELS
+    )
+    unless_stated = {
+        "encoder_rate": VIT_RATE if isinstance(network.encoder, ViTEncoder) else CONVOLUTION_RATE,
+        "frozen_blocks": CPU_FROZEN_BLOCKS if on_cpu else GPU_FROZEN_BLOCKS,
+        "compile": is_long and team.device.type == "cuda" and can_compile(team.device),
+    }
+    settled = {"network": network.config, "size": size, "batch_size": batch_size, "steps": steps, "epochs": None}
+    return Plan.model_validate(
+        unless_stated | config.model_dump(exclude_none=True) | settled | _disparities(config, parts)
+    )
+
+
+def _batch_size(size: Size, device: torch.device) -> int:
+    if device.type != "cuda":
+        return CPU_BATCH if device.type == "cpu" else GPU_BATCH
+    free_bytes = 0.8 * torch.cuda.mem_get_info(device)[0] - 1e9
+    return max(1, min(GPU_BATCH, int(free_bytes / (math.prod(size) * TRAINING_BYTES_PER_PIXEL))))
+
+
+def _images(config: Config, pairs: int, on_cpu: bool) -> float:
+    if config.epochs:
+        return config.epochs * pairs
+    return min(max(20 * pairs, 4000), 60_000) if on_cpu else min(max(150 * pairs, 30_000), 10**6)
+
+
+def _disparities(config: Config, parts: list[Part]) -> dict[str, float]:
+    """As fractions of the network's width, for the first rig's baseline."""
+    footage, rig = parts[0].footage, parts[0].scene.rig
+    nearest = max(part.scene.max_parallax * rig.baseline_m / part.scene.rig.baseline_m for part in parts)
     max_disparity = config.max_disparity or round(1.5 * nearest * config.augment.max_zoom, 4)
-    typical, near = footage[0].parallax(0.6), footage[0].parallax(0.98)
+    typical, near = (
+        footage.parallax(at) * rig.left.relative_focal / footage.rig.left.relative_focal for at in (0.6, 0.98)
+    )
     start = min(config.start_disparity or round(typical, 5), max_disparity / 2)
     if max_disparity < near or not typical / 2 <= (config.start_disparity or typical) <= 2 * typical:
         warn(
             f"This footage's disparity is typically {typical:.3f} of the width and reaches {near:.3f}, but "
             f"start_disparity is {start:g} and max_disparity {max_disparity:g}. Change or remove them in --config."
         )
-
-    batch = CPU_BATCH if on_cpu else GPU_BATCH
-    if device.type == "cuda":
-        free_bytes = 0.8 * torch.cuda.mem_get_info(device)[0] - 1e9
-        batch = max(1, min(batch, int(free_bytes / (size[0] * size[1] * TRAINING_BYTES_PER_PIXEL))))
-    changes = {"size": size, "max_disparity": max_disparity, "start_disparity": start}
-    if config.frozen_blocks is None:
-        changes["frozen_blocks"] = CPU_FROZEN_BLOCKS if on_cpu else GPU_FROZEN_BLOCKS
-    return config.changed(changes | {"batch_size": config.batch_size or batch})
-
-
-def fit_length(config: Config, pairs: int, device: torch.device, processes: int) -> Config:
-    """Settle the run's length, as steps or minutes, and whether compiling will repay its time."""
-    assert config.batch_size and config.size
-    per_step = config.batch_size * processes
-    changes: dict[str, Any] = {}
-    if config.minutes is not None:
-        is_long = config.minutes >= COMPILE_FROM_MINUTES
-    else:
-        usual = min(max(20 * pairs, 4000), 60_000) if device.type == "cpu" else min(max(150 * pairs, 30_000), 10**6)
-        changes["steps"] = config.steps or math.ceil((config.epochs * pairs if config.epochs else usual) / per_step)
-        is_long = changes["steps"] * config.batch_size * math.prod(config.size) >= COMPILE_FROM_IMAGES * GPU_PIXELS
-    if config.compile is None:
-        changes["compile"] = is_long and device.type == "cuda" and can_compile(device)
-    return config.changed(changes)
+    return {"max_disparity": max_disparity, "start_disparity": start}

@@ -8,6 +8,7 @@ from fusedepth.errors import UserError
 from fusedepth.files import read_toml
 from fusedepth.network.config import NetworkConfig
 from fusedepth.training.config import Config, LossConfig, Phase
+from fusedepth.training.request import flattened
 
 PRESETS = {
     "accurate": Config(),
@@ -55,20 +56,24 @@ SCRATCH_ENCODER = "resnet18"
 FINE_TUNING_RATE = 0.3  # of the preset's
 
 
-def build_config(preset: str, file: Path | None, options: dict[str, Any]) -> Config:
-    """The preset, then the file, then the options."""
+def build_config(preset: str, file: Path | None, options: dict[str, Any]) -> tuple[Config, tuple[str, ...]]:
+    """The preset, then the file, then the options. Also the keys that those two state."""
+    if preset not in PRESETS:
+        raise UserError(f"--preset must be one of {', '.join(PRESETS)}, not {preset!r}.")
     layers = [(read_toml(file), str(file))] if file else []
     layers.append((options, "options"))
     config = PRESETS[preset]
     for changes, source in layers:
         config = config.changed(changes, source)
+    stated = {key for changes, _ in layers for key in flattened(changes)}
 
-    network_keys = {key for changes, _ in layers for key in changes.get("network", {})}
+    if config.encoder_weights and (config.init or not config.pretrained):
+        raise UserError("--encoder-weights applies only to a pretrained encoder, and not with --init.")
     if config.init:
-        if options.get("network"):
+        if options.get("network") or "pretrained" in options:
             raise UserError("--init takes its network from the model, so it cannot be combined with network options.")
-        if not any("learning_rate" in changes for changes, _ in layers):
+        if "learning_rate" not in stated:
             config = config.changed({"learning_rate": FINE_TUNING_RATE * config.learning_rate})
-    elif preset == "accurate" and not config.pretrained and "encoder" not in network_keys:
+    elif preset == "accurate" and not config.pretrained and "network.encoder" not in stated:
         config = config.changed({"network": {"encoder": SCRATCH_ENCODER}})
-    return config
+    return config, tuple(sorted(stated))

@@ -3,53 +3,46 @@
 import os
 from pathlib import Path
 
-from fusedepth.evaluation.metrics import depth_scores
+from fusedepth.evaluation.frames import Truth
 from fusedepth.evaluation.report import Curve, Report
 from fusedepth.evaluation.scoring import Result
+from fusedepth.files import absolute
+from fusedepth.geometry.thin import thin_pixels
 from fusedepth.inspection.summary import describe_footage
 from fusedepth.model.file import read_tensors
 from fusedepth.model.info import MODEL
-from fusedepth.training.loop import Run
-from fusedepth.training.validation import matched_pixels, predictions
+from fusedepth.training.run import Run
 
 MAX_RIGS_SHOWN = 10
 
 
 def write_run_report(run: Run) -> None:
-    state, dataset, network = run.state, run.loader.dataset, run.learner.network
+    state, parts, network = run.state, run.material.parts, run.learner.network
     last_weights = {name: tensor.clone() for name, tensor in network.state_dict().items()}
     network.load_state_dict(read_tensors(MODEL, run.folder.model)[0])
-    frames: list[tuple] = []
-    for batch, q in predictions(run.learner, run.loader, run.split.validation):
-        images = (batch.images[:, 0].permute(0, 2, 3, 1) * 255).round().byte()
-        truths = (1 / batch.hint_q).where(matched_pixels(batch), 0)
-        frames += zip(*(maps.cpu().numpy() for maps in (images, truths[:, 0], 1 / q[:, 0])))
+    frames = run.validator.frames(run.learner)
     network.load_state_dict(last_weights)
 
     result = Result(run.folder.path.name, [])
-    for number, (index, (_, truth, depth)) in enumerate(zip(run.split.validation, frames)):
-        for values in (truth, depth):
-            values *= dataset.parts[dataset.places[index][0]].rig.left.relative_focal
-        if (known := truth > 0).any():
-            scores = depth_scores(truth[known], depth[known])
-            relative = {name: value for name, value in scores.items() if name not in ("sq_rel", "rmse")}
-            result.by_frame[number] = scores if run.info.is_metric else relative
-            result.by_distance.add(truth[known], depth[known])
-    if not result.by_frame:
-        return
+    for number, frame in enumerate(frames):
+        result.add(number, Truth(frame.truth_m), frame.depth_m, frame.truth_m > 0, thin_pixels(frame.truth_m))
+        if not run.info.is_metric:
+            result.by_frame[number] = {k: v for k, v in result.by_frame[number].items() if k not in ("sq_rel", "rmse")}
 
     # A report gets shared, and the folders above the footage are nobody else's business.
-    above = os.path.commonpath([Path(part.footage.recording.name).parent for part in dataset.parts])
+    above = os.path.commonpath(
+        [absolute(Path(part.footage.recording.name)).parent for part in (*parts, frames[0].pair.part)]
+    )
 
     def shortened(text: str) -> str:
         return text.removeprefix(above).lstrip(os.sep)
 
-    kind = "held-out" if run.split.is_held_out else "training"
+    kind = "held-out" if run.validator.is_held_out else "training"
     lead = (
         f"The weights of step {state.saved_step} of {state.step}, scored on {kind} frames against stereo matching, "
         "which has errors of its own and is not ground truth."
     )
-    rig = [shortened("\n    ".join(describe_footage(part.footage))) for part in dataset.parts[:MAX_RIGS_SHOWN]]
+    rig = [shortened("\n    ".join(describe_footage(part.footage))) for part in parts[:MAX_RIGS_SHOWN]]
     report = Report(f"Training run {run.folder.path.name}", lead, rig, [result], "Stereo matching", run.info.is_metric)
     steps = [one.step for one in state.history]
     report.curves = [
@@ -58,6 +51,6 @@ def write_run_report(run: Run) -> None:
         Curve("Validation reconstruction error", steps, [one.reconstruction for one in state.history]),
     ]
     for title, number in report.telling_frames().items():
-        image, truth, depth = frames[number]
-        report.add_example(title, number, shortened(dataset.label(run.split.validation[number])), image, truth, [depth])
+        frame = frames[number]
+        report.add_example(title, number, shortened(frame.pair.label), frame.image, frame.truth_m, [frame.depth_m])
     report.write(run.folder.report)

@@ -1,15 +1,14 @@
 """The processes that train together. One process alone is a team too."""
 
 import os
-import signal
-import socket
 import subprocess
 import sys
-import time
+import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
+from pathlib import Path
 from typing import Any, TypeVar
 
 import torch
@@ -20,7 +19,9 @@ from fusedepth.hardware import pick_device
 from fusedepth.parallel import CORES
 
 T = TypeVar("T")
+R = TypeVar("R")
 
+PATIENCE = timedelta(hours=12)  # one machine may still be filling its cache
 GRACE_S = 20
 
 
@@ -35,62 +36,87 @@ class Team:
         """Only the leader touches the run folder."""
         return self.rank == 0
 
-    def from_leader(self, decide: Callable[[], T]) -> T:
+    def from_leader(self, decide: Callable[[], T] | None) -> T:
         """Run `decide` on the leader alone, and give everyone its answer or its error."""
-        if self.size == 1:
-            return decide()
         message: list[Any] = [None]
-        if self.leads:
+        if self.leads and decide:
             try:
                 message[0] = decide()
             except UserError as error:
                 message[0] = error
-        dist.broadcast_object_list(message, device=torch.device("cpu"))  # over Gloo: the GPU does not wait
+        if self.size > 1:
+            dist.broadcast_object_list(message, device=torch.device("cpu"))  # over Gloo: the GPU does not wait
         if isinstance(message[0], UserError):
             raise message[0]
         return message[0]
 
+    def after_leader(self, make: Callable[[], T], recipe_of: Callable[[T], R], copy: Callable[[R], T]) -> T:
+        """For what is too large to send: the leader makes it, and the others copy it from its recipe."""
+        made: list[T] = []
 
-def is_launched() -> bool:
-    return "RANK" in os.environ and int(os.environ.get("WORLD_SIZE", 1)) > 1
+        def lead() -> R:
+            made.append(make())
+            return recipe_of(made[0])
+
+        recipe = self.from_leader(lead)
+        return made[0] if made else copy(recipe)
+
+
+def backend_for(device: torch.device) -> str:
+    """Windows has no NCCL."""
+    return "cpu:gloo,cuda:nccl" if device.type == "cuda" and dist.is_nccl_available() else "gloo"
 
 
 @contextmanager
-def join_team(device_name: str | None) -> Iterator[Team]:
+def team_of(device_name: str | None, processes: int, follower: list[str]) -> Iterator[Team]:
+    """The team that torchrun started; or else this process, leading `processes` - 1 that it starts.
+
+    Those run Python with the arguments `follower`, and then their rank and meeting place, for `joined`.
+    """
     device = pick_device(device_name)
-    if not is_launched():
-        if device.type == "cuda" and device.index is not None:
-            torch.cuda.set_device(device)
-        yield Team(device)
-        return
+    with ExitStack() as stack:
+        if "RANK" in os.environ and (size := int(os.environ.get("WORLD_SIZE", 1))) > 1:
+            if processes > 1:
+                raise UserError("--devices does not apply under torchrun, which starts the processes itself.")
+            yield stack.enter_context(joined(device, int(os.environ["RANK"]), size, "env://"))
+        elif processes > 1:
+            if device.type != "cpu" and (device.index is not None or processes > torch.cuda.device_count()):
+                raise UserError(
+                    f"--devices {processes} needs that many CUDA cards, and no single one named by --device."
+                )
+            place = Path(stack.enter_context(tempfile.TemporaryDirectory()), "meeting").as_uri()
+            for rank in range(1, processes):
+                stack.enter_context(_following([*follower, str(rank), place], processes))
+            yield stack.enter_context(joined(device, 0, processes, place))
+        else:
+            stack.enter_context(torch.cuda.device(device if device.type == "cuda" else -1))
+            yield Team(device)
+
+
+@contextmanager
+def joined(device: torch.device, rank: int, size: int, place: str) -> Iterator[Team]:
     if device.type == "cuda":
-        device = pick_device(f"cuda:{os.environ['LOCAL_RANK']}")
-        torch.cuda.set_device(device)
-    backend = "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo"
-    dist.init_process_group(backend, timeout=timedelta(hours=12))  # one machine may still be filling its cache
-    try:
-        yield Team(device, dist.get_rank(), dist.get_world_size())
-    finally:
-        dist.destroy_process_group()
-
-
-def launch(processes: int, arguments: list[str]) -> int:
-    """Run this command once for each device, as torchrun would, but without its traceback for a user's mistake."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        shared = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(probe.getsockname()[1]), "WORLD_SIZE": str(processes)}
-    environment = {"OMP_NUM_THREADS": str(max(1, CORES // processes)), **os.environ, **shared}
-    command = [sys.executable, "-m", "fusedepth", *arguments]
-    ranks = [
-        subprocess.Popen(command, env=environment | {"RANK": str(rank), "LOCAL_RANK": str(rank)})
-        for rank in range(processes)
-    ]
-    for kind in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(kind, lambda *_: ranks[0].terminate())  # the leader saves, and stops the others
-    while None in (codes := [rank.poll() for rank in ranks]) and not any(codes):
-        time.sleep(0.2)
-    for rank in ranks:  # the survivors of a failure would wait for hours
+        device = pick_device(f"cuda:{os.environ.get('LOCAL_RANK', rank)}")
+    with torch.cuda.device(device if device.type == "cuda" else -1):
+        hook = sys.excepthook  # joining replaces it
+        dist.init_process_group(backend_for(device), place, PATIENCE, size, rank)
         try:
-            rank.wait(GRACE_S)
-        except subprocess.TimeoutExpired:
-            rank.kill()
-    return abs(next(filter(None, codes), 0))
+            yield Team(device, rank, size)
+        finally:
+            dist.destroy_process_group()
+            sys.excepthook = hook
+
+
+@contextmanager
+def _following(arguments: list[str], processes: int) -> Iterator[None]:
+    environment = {"OMP_NUM_THREADS": str(max(1, CORES // processes)), **os.environ}
+    with subprocess.Popen([sys.executable, *arguments], env=environment, stdout=subprocess.PIPE) as process:
+        try:
+            if process.stdout and not process.stdout.readline():  # or else the leader would wait for hours
+                raise UserError("Another training process failed to start; its message is above.")
+            yield
+        finally:
+            try:
+                process.wait(GRACE_S)
+            except subprocess.TimeoutExpired:
+                process.kill()

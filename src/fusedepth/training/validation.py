@@ -1,23 +1,28 @@
 """Judging a network without labels, against stereo matching and by how well it rebuilds the left view."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from statistics import fmean
+from typing import NamedTuple
 
 import numpy as np
-import torch
+import torch.nn.functional as F
 from pydantic import BaseModel
 from torch import Tensor
 
-from fusedepth.dataset.batches import Batch, Loader
-from fusedepth.geometry.warp import columns_from_shift, disparity_from_q, sample_columns, seen_from_right
+from fusedepth.dataset.batches import Batch
+from fusedepth.dataset.dataset import Pair
+from fusedepth.errors import UserError
+from fusedepth.training.config import LossConfig
 from fusedepth.training.learner import Learner
-from fusedepth.training.losses import appearance, masked_mean
+from fusedepth.training.losses import shrunk, warping_error
 
-MIN_MATCH_PX = 0.5  # a smaller disparity is mostly noise
+MIN_MATCH_PX = 2.0  # at the size for matching; a smaller disparity is mostly noise
 SETTLING_STEPS = 300  # a network trained from nothing stays flat for a while
 NOISE = 1.05  # a later checkpoint this near to the best wins: it has seen more, at a lower rate
 
 
-class Validation(BaseModel, ser_json_inf_nan="constants"):
+class Validation(BaseModel):
     step: int
     loss: float
     """The mean training loss since the last validation."""
@@ -37,51 +42,78 @@ class Validation(BaseModel, ser_json_inf_nan="constants"):
         return (self.match_error * self.reconstruction) ** 0.5
 
 
-def predictions(learner: Learner, loader: Loader, indices: np.ndarray) -> Iterator[tuple[Batch, Tensor]]:
-    """Unaugmented batches, each with its (B, 1, H, W) q."""
-    size = learner.config.batch_size or 1
-    for start in range(0, len(indices), size):
-        batch = loader.to_device(loader.gather(indices[start : start + size].tolist()))
-        learner.network.eval()
-        with torch.no_grad(), learner.autocast():
-            q = learner.network(batch.network_input, batch.extent)[0][:, :1]
-        learner.network.train()
-        yield batch, q
+class Judged(NamedTuple):
+    """One validation frame, at the size of the network's finest map."""
+
+    pair: Pair
+    image: np.ndarray
+    truth_m: np.ndarray
+    """From stereo matching; 0 where there is none."""
+    depth_m: np.ndarray
+    reconstruction: float
+    saturated: float
+
+    def error(self, depth_m: np.ndarray | float) -> float:
+        known = self.truth_m > 0
+        return float(np.abs(np.broadcast_to(depth_m, known.shape)[known] / self.truth_m[known] - 1).mean())
 
 
-def matched_pixels(batch: Batch) -> Tensor:
-    return batch.hint_q * batch.baseline_m.view(-1, 1, 1, 1) * batch.hint_q.shape[-1] >= MIN_MATCH_PX
+@dataclass(frozen=True)
+class Validator:
+    pairs: list[Pair]
+    batches: Callable[[], Iterable[Batch]]
+    """Of those pairs, in order and unaugmented."""
+    is_held_out: bool
+
+    def frames(self, learner: Learner) -> list[Judged]:
+        """Those in which stereo matching found something."""
+        pairs, frames = iter(self.pairs), []
+        for batch in self.batches():
+            q = learner.predict(batch)[:, :1]
+            hint_q, weight = (
+                F.interpolate(maps, q.shape[-2:], mode="nearest-exact") for maps in (batch.hint_q, batch.hint_weight)
+            )
+            share = q / learner.network.max_q
+            results = (
+                (shrunk(batch.images, q)[:, 0].permute(0, 2, 3, 1) * 255).round().byte(),
+                (hint_q * (weight > 0))[:, 0],
+                q[:, 0],
+                warping_error(q, batch, LossConfig(), 1.0),
+                ((share > 0.98) | (share < 1e-3)).float().mean((1, 2, 3)),
+            )
+            frames += [_judged(next(pairs), *one) for one in zip(*(result.cpu().numpy() for result in results))]
+        if not (frames := [one for one in frames if one.truth_m.any()]):
+            name = self.pairs[0].part.footage.recording.name
+            raise UserError(
+                f"{name}: stereo matching finds nothing near enough to measure. Check the rig and the light."
+            )
+        return frames
 
 
-def match_errors(batch: Batch, q: Tensor) -> Tensor:
-    # Capped, so that a few false matches cannot decide between checkpoints.
-    return masked_mean((batch.hint_q / q - 1).abs().clamp(max=1), matched_pixels(batch).float())
+def _judged(pair: Pair, image: np.ndarray, hint_q: np.ndarray, q: np.ndarray, *figures: float) -> Judged:
+    scene = pair.part.scene
+    focal, min_q = scene.rig.left.relative_focal, MIN_MATCH_PX / (scene.matching_valid.shape[2] * scene.rig.baseline_m)
+    truth_m = focal / np.where(hint_q >= min_q, hint_q, np.inf)
+    return Judged(pair, image, truth_m, focal / np.maximum(q, min_q), *map(float, figures))
 
 
-def validate(learner: Learner, loader: Loader, indices: np.ndarray, step: int, losses: Tensor) -> Validation:
-    rows = []
-    for batch, q in predictions(learner, loader, indices):
-        columns = columns_from_shift(-disparity_from_q(q, batch.baseline_m, batch.offset))
-        mask = batch.valid[:, 0] * sample_columns(batch.valid[:, 1], columns) * seen_from_right(columns)
-        rebuilt = sample_columns(batch.images[:, 1], columns)
-        share = q / learner.network.max_q
-        saturated = ((share > 0.98) | (share < 1e-3)).float().mean((1, 2, 3))
-        figures = (
-            match_errors(batch, q),
-            appearance(batch.images[:, 0], rebuilt, mask),
-            q.log().std((1, 2, 3)),
-        )
-        rows.append(torch.stack([*figures, saturated], dim=1))
-    match_error, reconstruction, spread, saturated_share = torch.cat(rows).mean(0).tolist()
+def summarised(frames: list[Judged], step: int, losses: Tensor) -> Validation:
     return Validation(
         step=step,
         loss=float(losses.nanmean()),
         failed_steps=float(losses.isnan().float().mean()),
-        match_error=match_error,
-        reconstruction=reconstruction,
-        spread=spread,
-        saturated=saturated_share,
+        match_error=fmean(one.error(one.depth_m) for one in frames),
+        reconstruction=fmean(one.reconstruction for one in frames),
+        spread=fmean(np.log(one.depth_m).std() for one in frames),
+        saturated=fmean(one.saturated for one in frames),
     )
+
+
+def has_learnt(frames: list[Judged]) -> bool:
+    """Clearly better than the one depth that fits these frames best, which is all that an untrained network gives."""
+    candidates_m = np.quantile(np.concatenate([one.truth_m[one.truth_m > 0][::16] for one in frames]), [0.2, 0.35, 0.5])
+    flat = min(fmean(one.error(depth_m) for one in frames) for depth_m in candidates_m)
+    return fmean(one.error(one.depth_m) for one in frames) < 0.9 * flat
 
 
 def is_best(history: list[Validation]) -> bool:

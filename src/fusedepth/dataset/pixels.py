@@ -1,0 +1,91 @@
+"""A recording's pairs, decoded once and kept rectified at the network's size."""
+
+import zlib
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from fusedepth.dataset.store import Records, Store, key_of
+from fusedepth.dataset.variety import THUMBNAIL_SIZE
+from fusedepth.geometry.camera import Rig, size_text
+from fusedepth.geometry.view import View, resize
+from fusedepth.hints.source import Scene
+from fusedepth.inspection.footage import Footage
+from fusedepth.media.images import eight_bit, frame_size, grey
+from fusedepth.parallel import parallel_map
+from fusedepth.recordings.recording import Frames, attempt
+
+MAX_MATCHING_SIDE = 1024
+MAX_PROBLEM_BYTES = 500
+
+
+@dataclass(frozen=True)
+class Part:
+    """One recording in the cache."""
+
+    footage: Footage
+    scene: Scene
+    key: str
+    pairs: list[int]
+    """The recording's pair that each record holds."""
+    records: np.ndarray
+    """Of `PairReader.dtype`."""
+
+
+class PairReader:
+    def __init__(self, footage: Footage, rig: Rig) -> None:
+        """`rig` is the footage's, at the network's size."""
+        self.footage = footage
+        self.views = footage.rectification.views(rig)
+        # Matching on more pixels than the network sees makes the hints finer than its own warping could.
+        scale = max(1.0, min(2.0, footage.rig.left.fx / rig.left.fx, MAX_MATCHING_SIDE / max(rig.left.size)))
+        matching_size = round(rig.left.width * scale), round(rig.left.height * scale)
+        self.matching_views = footage.rectification.views(rig.resized(matching_size))
+        reach = round(footage.max_parallax * rig.left.relative_focal / footage.rig.left.relative_focal, 3)
+        far_m = round(footage.rig.left.relative_focal * rig.baseline_m / footage.parallax(0.1)) * footage.is_metric
+        self.scene = Scene(rig, self._valid(self.views), self._valid(self.matching_views), reach, far_m)
+        self.dtype = np.dtype(
+            [
+                ("problem", f"S{MAX_PROBLEM_BYTES}"),  # why the pair cannot be read; the rest is then zero
+                ("checksum", np.uint32),
+                ("thumbnail", np.uint8, THUMBNAIL_SIZE[::-1]),
+                ("images", np.uint8, (2, *rig.left.size[::-1], 3)),
+                ("greys", np.uint8, (2, *matching_size[::-1])),
+            ]
+        )
+
+    def _valid(self, views: tuple[View, View]) -> np.ndarray:
+        valid = np.stack([view.valid for view in views])
+        for side, mask in enumerate(self.footage.masks):
+            valid[side] &= views[side].resample(mask) == 255
+        return valid
+
+    def cached(self, most: int, store: Store) -> Part:
+        """At most `most` pairs, evenly over the recording."""
+        footage, recording = self.footage, self.footage.recording
+        pairs = recording.spread(most)
+        files = [(path.absolute(), (status := path.stat()).st_size, status.st_mtime_ns) for path in recording.files]
+        how = self.views, recording.layout, recording.swapped, footage.white_level
+        key = key_of(how, files, [(recording.label(index), recording.pairs[index]) for index in pairs])
+
+        def make_from(start: int) -> Records:
+            return parallel_map(lambda job: self._record(*job), zip(pairs[start:], recording.read(pairs[start:])))
+
+        records = store.records(key, self.dtype, len(pairs), make_from, f"Reading {recording.name}")
+        return Part(footage, self.scene, key, pairs, records)
+
+    def _record(self, index: int, load: Callable[[], Frames]) -> tuple:
+        frames = attempt(load)
+        expected = self.footage.rectification.frame_size
+        if not isinstance(frames, str) and (odd := {frame_size(frame) for frame in frames} - {expected}):
+            label = self.footage.recording.label(index)
+            frames = f"{label}: this pair has a frame of {size_text(odd.pop())}; the others are {size_text(expected)}."
+        if isinstance(frames, str):
+            return frames.encode(errors="replace")[-MAX_PROBLEM_BYTES:], 0, 0, 0, 0
+        raw = [eight_bit(frame, self.footage.white_level) for frame in frames]
+        images = np.stack([view.resample(frame) for view, frame in zip(self.views, raw)])
+        greys = np.stack([view.resample(grey(frame)) for view, frame in zip(self.matching_views, raw)])
+        # Of a sample of the raw pixels, which no other machine's rounding can change.
+        checksum = zlib.crc32(b"".join(frame[::7, ::7].tobytes() for frame in frames))
+        return b"", checksum, resize(greys[0], THUMBNAIL_SIZE), images, greys

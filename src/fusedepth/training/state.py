@@ -1,0 +1,61 @@
+"""What a checkpoint holds beside the weights."""
+
+import zlib
+
+from pydantic import BaseModel
+
+from fusedepth.dataset.pixels import Part
+from fusedepth.geometry.view import Lens
+from fusedepth.inspection.footage import Footage
+from fusedepth.training.material import Amounts
+from fusedepth.training.plan import Plan
+from fusedepth.training.request import Request
+from fusedepth.training.validation import Validation
+
+
+class Inputs(BaseModel, frozen=True):
+    """What a run was started on. Going on with anything else would mix old metres with new ones.
+
+    None is what the checkpoint does not record.
+    """
+
+    calibration: list[tuple[Lens, float]] | None = None
+    """Each left lens, with its rig's baseline in metres."""
+    masks: int | None = None
+    footage: int | None = None
+
+    @classmethod
+    def of(cls, footage: list[Footage], parts: list[Part] | None = None) -> "Inputs":
+        masks = zlib.crc32(b"".join(mask.tobytes() for one in footage for mask in one.masks))
+        frames = zlib.crc32(b"".join(part.records["checksum"].tobytes() for part in parts)) if parts else None
+        calibration = [(one.rectification.lenses[0], one.rig.baseline_m) for one in footage]
+        return cls(calibration=calibration, masks=masks, footage=frames)
+
+    def differences(self, earlier: "Inputs") -> list[str]:
+        now, before = self._comparable(), earlier._comparable()
+        return [name for name in now if None not in (now[name], before[name]) and now[name] != before[name]]
+
+    def _comparable(self) -> dict[str, object]:
+        # To six figures, since machines round differently.
+        rigs = self.calibration and {
+            " ".join(f"{value:.6g}" for value in (*lens.camera.matrix.flat, *lens.coefficients, baseline_m))
+            for lens, baseline_m in self.calibration
+        }
+        return dict(self) | {"calibration": rigs}
+
+
+class RunState(BaseModel):
+    request: Request
+    plan: Plan
+    amounts: Amounts
+    inputs: Inputs
+    earlier_sequences: list[str] = []
+    """What the model had seen before fine-tuning."""
+    step: int = 0
+    progress: float = 0.0
+    elapsed_s: float = 0.0
+    history: list[Validation] = []
+    comparable_from: int = 0
+    """Validations before this one were made on other frames."""
+    saved_step: int = 0
+    """The step whose weights the model file holds."""
