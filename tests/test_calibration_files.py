@@ -82,7 +82,7 @@ def test_real_files(data, name, size, focal_px, baseline):
 def test_zeds_fuller_distortion_wins(data, tmp_path):
     text = (data / "cases/zed-2/SN00000000.conf").read_text()
     only_disto = "\n".join(line for line in text.splitlines() if not line.startswith(("k1=-0.06", "k2=0.04", "k3=-0")))
-    for content in (text, only_disto):
+    for content in (text, only_disto, text.replace("\n", "  ; checked\n")):
         (tmp_path / "SN1.conf").write_text(content)
         terms = rectification_of([tmp_path], (1280, 720)).lenses[0].distortion
         assert terms == (-1.44439, 2.67939, 0.000352861, 3.34753e-06, 0.103744, -1.35324, 2.52438, 0.272006)

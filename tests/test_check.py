@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import yaml
 from helpers import RawRig, pairs_of
+from test_recordings import write_bag
 
 import fusedepth
 from fusedepth.calibration import load_documents, read_calibration
@@ -210,3 +211,15 @@ def test_only_our_own_picture_is_replaced(cli, few, tmp_path, name):
 def test_calibrate_refuses_what_cannot_apply(few, tmp_path, changes, words):
     with pytest.raises(fusedepth.UserError, match=words):
         fusedepth.calibrate(**{"data": few, "board": (9, 6), "square": 0.025, "out": tmp_path / "a.toml"} | changes)
+
+
+def test_a_bags_topics_choose_the_cameras_of_a_chain(cli, few, tmp_path):
+    write_bag(tmp_path / "a.bag", "ros1", pairs_of(few), "rgb8")
+    camera = {"intrinsics": [190, 190, 159.5, 47.5], "distortion_model": "none", "resolution": [320, 96]}
+    topics = [f"/{name}/image" for name in ("left", "middle", "right")]
+    step = {"T_cn_cnm1": (np.eye(4) - 0.27 * np.eye(4, k=3)).tolist()}
+    chain = {f"cam{number}": camera | step | {"rostopic": topic} for number, topic in enumerate(topics)}
+    (tmp_path / "chain.yaml").write_text(yaml.dump(chain))
+    for chosen in ([], ["--topics", *topics[::2]], ["--topics", *topics[::-2]]):
+        result = cli("check", "a.bag", "--calibration", "chain.yaml", *chosen, "--json").json()
+        assert result["baseline_m"] == pytest.approx(0.54)

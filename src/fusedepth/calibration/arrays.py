@@ -49,7 +49,7 @@ def numpy_as_json(path: Path) -> str:
 
 
 def storage_tree(document: Document) -> dict[str, Any]:
-    text = document.text.strip() + "\n"
+    text = document.text.strip().replace("\t", "    ") + "\n"
     if text[0] not in "<{":
         text = "%YAML:1.0\n" + re.sub(r"%YAML.*", "", text)
     try:

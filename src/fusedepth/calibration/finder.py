@@ -63,7 +63,7 @@ def _holds_unread(places: tuple[Path, ...]) -> bool:
     refuse_unread(paths)
     foreign = [path for path in paths if path.suffix.lower() in FOREIGN_SUFFIXES and is_named_as_calibration(path)]
     for path in foreign:
-        warn(f"{path} is not used, since its format cannot be read. Type its values into a rig file.")
+        warn(f"{path} is in a format that cannot be read. To use it, type its values into a rig file.")
     return bool(foreign)
 
 

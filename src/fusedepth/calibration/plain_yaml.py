@@ -27,4 +27,7 @@ _Loader.add_constructor("tag:yaml.org,2002:python/tuple", _Loader.yaml_construct
 def load_yaml(text: str) -> Any:
     # OpenCV's "%YAML:1.0" line is not YAML, and `rostopic echo` ends each message with "---".
     text = re.sub(r"%YAML.*", "", text).replace("\t", "    ")
-    return next(filter(None, yaml.load_all(text, _Loader)), {})
+    values = next(filter(None, yaml.load_all(text, _Loader)), None)
+    if not isinstance(values, dict):
+        raise ValueError("it is not keys and values in valid YAML or JSON")
+    return values

@@ -30,7 +30,7 @@ MODES = {
 
 
 def read(documents: list[Document], frames: FrameFacts) -> Calibration:
-    sections = ConfigParser(strict=False, interpolation=None)
+    sections = ConfigParser(strict=False, interpolation=None, inline_comment_prefixes=("#", ";"))
     sections.read_string("\n".join(line.strip() for line in only(documents)[0].text.splitlines()))
     mode = MODES.get(frames.size)
     if mode is None:

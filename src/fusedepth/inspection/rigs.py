@@ -44,7 +44,10 @@ def stated_calibration(documents: list[Document], source: Source, frames: FrameF
     if source.baseline is not None:
         rig = replace(rig, baseline_m=float(np.copysign(source.baseline, rig.baseline_m or 1)))
     elif abs(rig.baseline_m) < 1e-4:
-        raise UserError(f"{names}: the baseline is zero. Calibrate the two cameras together, side by side.")
+        raise UserError(
+            f"{names}: the baseline is zero. Calibrate the two cameras together or, if they are parallel, pass the "
+            "distance between them in metres with --baseline."
+        )
     elif not calibration.states_unit:
         raise UserError(
             f"{names}: does not state its length unit (the baseline is {abs(rig.baseline_m):.6g} of them). "
