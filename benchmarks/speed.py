@@ -6,7 +6,6 @@ import tempfile
 import time
 from functools import partial
 from importlib.util import find_spec
-from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
@@ -16,15 +15,13 @@ from helpers import write_video
 from peers import DepthAnything, Monodepth2
 
 from fusedepth import load
+from fusedepth import predict as predict_files
 from fusedepth.cli.memory import reuse_freed_memory
 from fusedepth.exporting.export import write_graph
 from fusedepth.geometry.view import resize
 from fusedepth.media.images import decode_image, images_in, write_image
-from fusedepth.model.camera_options import CameraOptions
 from fusedepth.model.routes import CameraChoice
 from fusedepth.parallel import parallel_map
-from fusedepth.prediction.predict import Predictor
-from fusedepth.prediction.writers import Writer
 from fusedepth.recordings.source import Source
 from fusedepth.training.presets import PRESETS
 from fusedepth.training.train import train as train_here
@@ -74,7 +71,7 @@ def network_alone(model, batches):
 
 
 def predict(model, source):
-    Predictor(model, CameraOptions(), Writer((), True)).run([str(source)], Path(tempfile.mkdtemp(dir=SCRATCH)))
+    predict_files(model, source, out=tempfile.mkdtemp(dir=SCRATCH), resized=True)
 
 
 def cpu_tables():
@@ -83,7 +80,7 @@ def cpu_tables():
     for preset in ("fast", "accurate"):
         fusedepth("export", untrained(preset, (640, 192)), "--out", SCRATCH / f"{preset}.onnx", "--size", "640x192")
         models[preset] = load(SCRATCH / preset, device="cpu")
-        calls[f"{preset}, predict"] = partial(models[preset].predict, frame)
+        calls[f"{preset}, predict"] = partial(models[preset].predict, frame, resized=True)
         calls[f"{preset}, ONNX Runtime"] = partial(load(SCRATCH / f"{preset}.onnx").predict, frame)
         calls[f"{preset}, OpenVINO"] = in_openvino(SCRATCH / f"{preset}.onnx", frame[None])
     for name, peer, shape in (
@@ -111,7 +108,7 @@ def cpu_tables():
         "predict on 640x192 frames", "Network alone, images/s", *(f"{name}, {n} frames" for name, n in sources.items())
     )
     for preset, model in models.items():
-        batch = [model.prepare(frame, CameraChoice())] * model.batch_size
+        batch = [model.prepare(frame, CameraChoice(resized=True))] * model.batch_size
         calls = {"alone": partial(network_alone, model, [batch] * (len(frames) // len(batch)))}
         calls |= {source: partial(predict, model, SCRATCH / source) for source in sources}
         alone_ms, *whole_ms = milliseconds(calls, rounds=3, repeats=1, warm_up=0).values()
@@ -147,7 +144,7 @@ def gpu_tables():
         row(f"a short run, footage cache {state}", f"{seconds:.0f} s to Abs Rel {abs_rel:.3f}")
     for preset in ("paper", "fast"):
         model = load(untrained(preset, (1024, 384)), post_process=False)
-        batch = [model.prepare(IMAGES[0], CameraChoice())]
+        batch = [model.prepare(IMAGES[0], CameraChoice(resized=True))]
         row(
             f"one 1024x384 image, {preset}, copies included",
             f"{milliseconds({'': partial(model.run, batch)})['']:.2f} ms",

@@ -11,6 +11,7 @@ import torch
 
 from fusedepth.calibration.rig_file import raw_rig_text
 from fusedepth.demo.scenes import STREET_RIG as RIG
+from fusedepth.exporting.check import relative_gap as relative_gap
 from fusedepth.geometry.camera import Camera
 from fusedepth.geometry.view import Lens
 from fusedepth.media.images import decode_image, images_in
@@ -64,7 +65,8 @@ def pairs_of(folder):
     return [(decode_image(left), decode_image(folder / "right" / left.name)) for left in images_in(folder / "left")]
 
 
-def relative_gap(a, b):
+def median_gap(a, b):
+    """For two different inputs, whose depth edges do not line up."""
     return float(np.nanmedian(np.abs(a / b - 1)))
 
 

@@ -50,8 +50,8 @@ def test_commands_take_the_exported_file(cli, exported, trained, scenes):
     rows = cli("evaluate", exported, trained, scenes / "test", "--protocol", "depth", "--json").json()["models"]
     assert rows[0]["abs_rel"] == pytest.approx(rows[1]["abs_rel"], abs=0.003)
     Image.open(scenes / "test/images/001000.png").resize((640, 192)).save("large.png")
-    cli("predict", exported, "large.png", "--out", "out").ok()
-    assert relative_gap(np.load("out/large.npy"), fusedepth.load(trained).predict("large.png")) < 0.02
+    cli("predict", exported, "large.png", "--out", "out", "--resized").ok()
+    assert relative_gap(np.load("out/large.npy"), fusedepth.load(trained).predict("large.png", resized=True)) < 0.02
     cli("predict", exported, "large.png", "--out", "out", "--focal", 900).refused("Export again")
 
 

@@ -44,12 +44,14 @@ def leave_unfinished(folder, tensors, metadata, data):
 @pytest.mark.parametrize("name", ["model.safetensors", "model.onnx"])
 def test_a_version_1_model_gives_its_depth(name):
     model = fusedepth.load(FORMAT_1 / name, device="cpu", precision="float32")
-    assert model.predict(FORMAT_1 / "image.png") == pytest.approx(np.load(FORMAT_1 / "depth_m.npy"), rel=0.01)
+    assert model.predict(FORMAT_1 / "image.png", resized=True) == pytest.approx(
+        np.load(FORMAT_1 / "depth_m.npy"), rel=0.01
+    )
 
 
 def test_a_version_1_vit_gives_its_depth(vit_weights, tmp_path):
     safetensors.torch.save_file(vit_weights, tmp_path / "model.safetensors", VIT["model"])
-    depth_m = fusedepth.load(tmp_path, device="cpu", precision="float32").predict(FORMAT_1 / "image.png")
+    depth_m = fusedepth.load(tmp_path, device="cpu", precision="float32").predict(FORMAT_1 / "image.png", resized=True)
     assert depth_m[::2, ::2] == pytest.approx(np.load(FORMAT_1 / "vit_depth_m.npy"), rel=0.01)
 
 

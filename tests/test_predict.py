@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import safetensors.torch
 import torch
-from helpers import RIG, read_video, relative_gap, tiny_options, write_video
+from helpers import RIG, median_gap, read_video, relative_gap, tiny_options, write_video
 from PIL import Image
 from plyfile import PlyData
 
@@ -16,7 +16,7 @@ from fusedepth.demo.render import render
 from fusedepth.demo.scenes import street
 from fusedepth.media.images import decode_image, write_image
 from fusedepth.model.file import read_model
-from fusedepth.model.point_cloud import ply_bytes
+from fusedepth.model.point_cloud import write_ply
 from fusedepth.model.routes import CameraChoice
 from fusedepth.model.torch_model import TorchModel
 from fusedepth.network.config import NetworkConfig
@@ -58,12 +58,12 @@ def test_a_vit_in_bfloat16_gives_the_plain_features(trained):
 
 @pytest.mark.parametrize("size", [(160, 48), (1001, 301)])
 def test_a_resized_frame_gives_the_same_metres(model, image, size):
-    depth_m = model.predict(Image.fromarray(image).resize(size))
-    assert relative_gap(cv2.resize(depth_m, (320, 96)), model.predict(image)) < 0.03
+    depth_m = model.predict(Image.fromarray(image).resize(size), resized=True)
+    assert median_gap(cv2.resize(depth_m, (320, 96)), model.predict(image)) < 0.03
 
 
 def test_an_unknown_shape_asks_for_its_camera(model, image):
-    with pytest.raises(fusedepth.UserError, match="--focal"):
+    with pytest.raises(fusedepth.UserError, match="focal_px= or camera="):
         model.predict(image[:, :200])
 
 
@@ -114,7 +114,7 @@ def test_exif_rotation(model, image, tmp_path):
     exif[0x0112] = 6
     Image.fromarray(np.rot90(image)).save(tmp_path / "a.jpg", exif=exif, quality=98)
     for form in (tmp_path / "a.jpg", Image.open(tmp_path / "a.jpg")):
-        assert relative_gap(model.predict(form), model.predict(image)) < 0.02
+        assert median_gap(model.predict(form), model.predict(image)) < 0.02
 
 
 def test_an_oversized_image_is_refused_from_its_header(model, tmp_path):
@@ -153,7 +153,8 @@ def test_png16_never_wraps():
 
 def test_point_clouds_have_no_streaks(image):
     step = cv2.blur(np.repeat([[4.0, 12.0]], 160, axis=1).repeat(96, axis=0).astype(np.float32), (5, 5))
-    points = PlyData.read(BytesIO(ply_bytes(step, image, fusedepth.Lens(RIG.left), 80)))["vertex"]
+    write_ply(file := BytesIO(), step, image, fusedepth.Lens(RIG.left), 80)
+    points = PlyData.read(BytesIO(file.getvalue()))["vertex"]
     assert set(points["z"]) == {4, 12}
 
 
@@ -171,9 +172,9 @@ def test_folders_are_mirrored_and_one_bad_file_spoils_nothing(cli, trained, imag
 
 def test_pictures_in_a_format_that_cannot_be_read_are_named(cli, trained, image, tmp_path):
     write_image(tmp_path / "in/a.png", image)
-    (tmp_path / "in/b.HEIC").write_bytes(b"")
-    for given in ("in", "in/b.HEIC"):
-        cli("predict", trained, given, "--out", "out").refused("b.HEIC", "Convert", "1 input")
+    (tmp_path / "in/b.SVO").write_bytes(b"")
+    for given in ("in", "in/b.SVO"):
+        cli("predict", trained, given, "--out", "out").refused("b.SVO", "Convert", "1 input")
     assert (tmp_path / "out/a.npy").exists()
 
 
@@ -195,7 +196,7 @@ def test_a_calibration_file_describes_another_camera(cli, trained, model, image,
     (tmp_path / "rig.toml").write_text("size = [280, 96]\nfocal_px = 190\nbaseline_m = 0.1\ncx = 119.5")
     cli("predict", trained, "a.png", "--out", "out").refused("--focal")
     cli("predict", trained, "a.png", "--out", "out", "--calibration", "rig.toml").ok()
-    assert relative_gap(np.load("out/a.npy"), model.predict(image)[:, 40:]) < 0.08
+    assert median_gap(np.load("out/a.npy"), model.predict(image)[:, 40:]) < 0.08
 
     storage = cv2.FileStorage("single.yml", cv2.FILE_STORAGE_WRITE)
     storage.write("camera_matrix", RIG.left.cropped(40, 0, (280, 96)).matrix)
@@ -244,4 +245,9 @@ def test_a_hugging_face_id(trained, model, image, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     hub = {("someone/street", "model.safetensors"): trained / "model.safetensors"}
     monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *name: hub[name])
-    assert np.array_equal(fusedepth.load("someone/street", precision="float32").predict(image), model.predict(image))
+    loaded = fusedepth.load("hf://someone/street", precision="float32")
+    assert np.array_equal(loaded.predict(image), model.predict(image))
+    with pytest.raises(fusedepth.UserError, match=r"no such run folder.*hf://"):
+        fusedepth.load("someone/street")
+    with pytest.raises(fusedepth.UserError, match="not a reachable"):
+        fusedepth.load("hf://someone/else")

@@ -7,6 +7,8 @@ if TYPE_CHECKING:
     from fusedepth.api.calibrate import calibrate
     from fusedepth.api.check import check
     from fusedepth.api.evaluate import evaluate
+    from fusedepth.api.export import export
+    from fusedepth.api.predict import predict
     from fusedepth.api.train import train
     from fusedepth.errors import UserError
     from fusedepth.geometry.camera import Camera
@@ -14,7 +16,20 @@ if TYPE_CHECKING:
     from fusedepth.model.loading import load
     from fusedepth.progress import Progress, ProgressBar
 
-__all__ = ["Camera", "Lens", "Progress", "ProgressBar", "UserError", "calibrate", "check", "evaluate", "load", "train"]
+__all__ = [
+    "Camera",
+    "Lens",
+    "Progress",
+    "ProgressBar",
+    "UserError",
+    "calibrate",
+    "check",
+    "evaluate",
+    "export",
+    "load",
+    "predict",
+    "train",
+]
 
 _HOMES = {
     "Camera": "geometry.camera",
@@ -25,7 +40,9 @@ _HOMES = {
     "calibrate": "api.calibrate",
     "check": "api.check",
     "evaluate": "api.evaluate",
+    "export": "api.export",
     "load": "model.loading",
+    "predict": "api.predict",
     "train": "api.train",
 }
 

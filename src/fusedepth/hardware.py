@@ -16,11 +16,14 @@ WHEELS = "https://pytorch.org/get-started/locally/"
 
 def pick_device(name: str | None = None) -> torch.device:
     """A CUDA card that works, Apple's MPS or the CPU, in that order, unless one is named."""
-    present = {"cuda": torch.cuda.is_available, "mps": torch.backends.mps.is_available, "cpu": lambda: True}
+    if str(name) == "cpu":
+        return torch.device("cpu")  # without waking a driver
+    present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
+    usable = [kind for kind, found in present.items() if found]
     if not name:
         if fault := _cuda_fault(torch.device("cuda")):
             warn(f"{fault} Running on the CPU, which is much slower.")
-        return torch.device(next(kind for kind, found in present.items() if found() and (kind == "cpu" or not fault)))
+        return torch.device("cpu" if fault else usable[0])
     try:
         device = torch.device(name)
     except RuntimeError:
@@ -28,9 +31,8 @@ def pick_device(name: str | None = None) -> torch.device:
     count = torch.cuda.device_count() if device.type == "cuda" else 1
     if device.type == "cuda" and (device.index or 0) < max(count, 1) and (fault := _cuda_fault(device)):
         raise UserError(f"{fault} Or pass --device cpu.")
-    if device.type not in present or not present[device.type]() or (device.index or 0) >= count:
-        usable = ", ".join(kind for kind, found in present.items() if found())
-        raise UserError(f"Device '{name}' is not available here. Choose from: {usable}.")
+    if device.type not in usable or (device.index or 0) >= count:
+        raise UserError(f"Device '{name}' is not available here. Choose from: {', '.join(usable)}.")
     return device
 
 

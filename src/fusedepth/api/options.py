@@ -1,12 +1,13 @@
 """What several of the public functions take."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import Path
 from typing import TypedDict
 
-from fusedepth.errors import in_python_words, python_words
+from fusedepth.errors import UserError, in_python_words, python_words
 from fusedepth.media.layout import Layout
 from fusedepth.progress import Listener, reporting_to
 from fusedepth.recordings.source import Source, source_from
@@ -39,6 +40,14 @@ class RecordingOptions(FrameOptions, total=False):
 
 def source_of(data: PathLike, options: FrameOptions) -> Source:
     return source_from({"data": data} | {key: value for key, value in options.items() if value is not None}, "options")
+
+
+def paths_of(given: Paths | None, name: str) -> tuple[Path, ...]:
+    several = () if given is None else given if isinstance(given, Iterable) and not isinstance(given, str) else (given,)
+    try:
+        return tuple(map(Path, several))
+    except TypeError:
+        raise UserError(f"{name} takes a path or a list of paths.") from None
 
 
 @contextmanager

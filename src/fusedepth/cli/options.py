@@ -33,7 +33,7 @@ Fisheye = Annotated[
     bool | None, Option("--fisheye/--no-fisheye", help="The calibration's lens model, where it is in doubt.")
 ]
 
-ModelName = Annotated[str, Argument(help="A run folder, model file, ONNX file or Hugging Face id.")]
+ModelName = Annotated[str, Argument(help="A run folder, model file, ONNX file or hf://owner/name.")]
 Rectified = Annotated[bool, Option("--rectified", help="The raw camera's frames have been rectified.")]
 PostProcess = Annotated[
     bool | None, Option("--pp/--no-pp", help="Flip post-processing. On by default only for the paper preset.")

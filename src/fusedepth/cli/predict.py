@@ -2,7 +2,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, BadParameter, Option
+from typer import Argument, Option
 
 from fusedepth.cli import options
 
@@ -17,32 +17,44 @@ def predict(
         list[Formats] | None, Option("--format", help="Repeatable. Default: npy and color; for video, color.")
     ] = None,
     png_scale: Annotated[
-        float, Option(callback=options.positive, help="png16's units in a metre; 1000 gives millimetres.")
-    ] = 256,
-    max_depth: Annotated[float, Option(metavar="M", callback=options.positive, help="ply's range cap.")] = 80,
+        float | None, Option(help="png16's units in a metre: 256 by default, and 1000 gives millimetres.")
+    ] = None,
+    max_depth: Annotated[float | None, Option(metavar="M", help="ply's range cap: 80 by default.")] = None,
     color_range: Annotated[
         tuple[float, float] | None, Option(metavar="NEAR FAR", help="The colours' range. Fitted by default.")
     ] = None,
     calibration: options.Calibration = None,
     focal: options.Focal = None,
     rectified: options.Rectified = False,
+    resized: Annotated[
+        bool, Option("--resized", help="The images are the camera's whole frames at another size, not crops.")
+    ] = False,
+    overwrite: Annotated[
+        bool, Option("--overwrite", help="Replace another source's results of the same name.")
+    ] = False,
     post_process: options.PostProcess = None,
     device: options.Device = None,
     precision: options.Precision = options.Precisions.auto,
 ) -> None:
     """Depth in metres for images and videos."""
-    if color_range and not 0 < color_range[0] < color_range[1]:
-        raise BadParameter("NEAR must be positive and less than FAR", param_hint="--color-range")
-    from fusedepth.errors import UserError
-    from fusedepth.model.camera_options import CameraOptions
-    from fusedepth.model.loading import load
-    from fusedepth.prediction.predict import Predictor
-    from fusedepth.prediction.writers import Writer
+    from fusedepth.api.predict import predict
+    from fusedepth.progress import say
 
-    cameras = CameraOptions(calibration or (), focal, rectified)
-    loaded = load(model, device=device, precision=precision.value, post_process=post_process)
-    writer = Writer(
-        tuple(kind.value for kind in formats or ()), loaded.info.is_metric, png_scale, max_depth, color_range
+    result = predict(
+        model,
+        inputs,
+        out=out,
+        formats=[kind.value for kind in formats or ()],
+        png_scale=png_scale,
+        max_depth=max_depth,
+        color_range=color_range,
+        calibration=calibration,
+        focal=focal,
+        rectified=rectified,
+        resized=resized,
+        overwrite=overwrite,
+        post_process=post_process,
+        device=device,
+        precision=precision.value,
     )
-    if problems := Predictor(loaded, cameras, writer).run(inputs, out):
-        raise UserError(f"{len(problems)} input(s) failed, as listed above.")
+    say(str(result))

@@ -1,23 +1,26 @@
 """Export: one ONNX file that takes a camera's frame and gives metres."""
 
+import json
 import logging
 import tempfile
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-import cv2
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from fusedepth.errors import UserError, require_extra
+from fusedepth.errors import UserError
+from fusedepth.exporting.check import relative_gap, street_picture
 from fusedepth.files import atomic
 from fusedepth.geometry.camera import Size
-from fusedepth.geometry.view import shrink_factor
+from fusedepth.geometry.view import Lens, shrink_factor
 from fusedepth.model.info import MODEL
-from fusedepth.model.onnx_model import OnnxModel
+from fusedepth.model.onnx_model import OnnxModel, checksum_entry
 from fusedepth.model.routes import CameraChoice, Route
 from fusedepth.model.torch_model import TorchModel
 from fusedepth.network.layers import bilinear
@@ -36,7 +39,6 @@ class FrameToDepth(nn.Module):
     def __init__(self, model: TorchModel, route: Route) -> None:
         super().__init__()
         view = route.view
-        self.blank = torch.from_numpy(route.blank)
         self.module, self.view, self.is_metric = model.module, view, model.info.is_metric
         self.extent = torch.tensor([route.extent])
         self.is_resize = view.is_resize
@@ -46,7 +48,10 @@ class FrameToDepth(nn.Module):
                 _grid(view.source_pixels, view.shrunk_size),
                 _grid(pixels, view.camera.size),
             )
-            self.z_ratio = torch.from_numpy(z_ratio)
+            self.z_ratio = torch.from_numpy(np.nan_to_num(z_ratio, nan=1))
+        # Runtimes differ in how far resampling spreads a NaN, so the unseen pixels are worked out here.
+        unseen = np.isnan(view.depth_m_from_q(np.ones(view.camera.size[::-1], np.float32) + route.blank))
+        self.unseen = torch.from_numpy(unseen) if unseen.any() else None
 
     def forward(self, image: Tensor) -> Tensor:
         """(1, H, W, 3) uint8 RGB -> (1, H, W) metres."""
@@ -56,22 +61,31 @@ class FrameToDepth(nn.Module):
         pixels = F.avg_pool2d(pixels, factor) if factor > 1 else pixels
         if not self.is_resize:
             pixels = F.grid_sample(pixels, self.inward, padding_mode="border", align_corners=False)
-        q = self.module(pixels.permute(0, 2, 3, 1), self.extent)[:, None] + self.blank
-        if self.is_resize:
-            q = bilinear(q, image.shape[1:3])
-        else:
+        q = self.module(pixels.permute(0, 2, 3, 1), self.extent)[:, None]
+        if not self.is_resize:
             q = F.grid_sample(q, self.outward, padding_mode="border", align_corners=False) / self.z_ratio
-        focal = self.view.camera.relative_focal
-        return focal / q[:, 0] if self.is_metric else q[:, 0] / focal
+        q, focal = bilinear(q, image.shape[1:3])[:, 0], self.view.camera.relative_focal
+        result = focal / q if self.is_metric else q / focal
+        return result if self.unseen is None else torch.where(self.unseen, torch.nan, result)
+
+
+@contextmanager
+def _quiet_exporter() -> Iterator[None]:
+    logger = logging.getLogger("torch.onnx")
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logger.setLevel(level)
 
 
 def write_graph(module: nn.Module, example: Tensor, output: str, path: Path) -> None:
     """Constants are folded here, since not every runtime can: coordinates, and a ViT's resized positions."""
-    require_extra("export", "onnx", "onnxruntime", "onnxscript")
     import onnxruntime
 
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    with warnings.catch_warnings(action="ignore"), tempfile.TemporaryDirectory() as folder:
+    with _quiet_exporter(), tempfile.TemporaryDirectory() as folder:
         unfolded = str(Path(folder) / "unfolded.onnx")
         torch.onnx.export(
             module.eval(), (example,), unfolded, input_names=["image"], output_names=[output],
@@ -86,35 +100,37 @@ def write_graph(module: nn.Module, example: Tensor, output: str, path: Path) -> 
         path.write_bytes(Path(options.optimized_model_filepath).read_bytes())
 
 
-def export(model: TorchModel, path: Path, size: Size, choice: CameraChoice) -> float:
-    """`model` is float32, on the CPU. Returns the graph's median relative difference from it."""
+def export_graph(model: TorchModel, path: Path, size: Size, choice: CameraChoice) -> float:
+    """`model` is float32, on the CPU. Returns the graph's `relative_gap` from it."""
     route = model.route(size, choice)
-    trained, view = route.trained, route.view
+    trained, lens = route.trained, route.view.lens
     if route.is_joined:
         raise UserError(f"--size {size[0]}x{size[1]} holds both views. Give the size of the left one.")
-    camera = replace(trained, view=view, rectified=view.lens.camera if view.lens.is_ideal else trained.rectified)
+    camera = replace(trained, view=route.view, rectified=lens.camera if lens.is_ideal else trained.rectified)
+    if choice.camera or choice.focal_px:
+        camera = replace(camera, exif_lenses=None)  # those of the training frames say nothing of this camera
     info = model.info.model_copy(update={"cameras": [camera], "post_process": model.post_process})
-    lens = view.lens.camera
-    metadata = MODEL.metadata(info) | {
-        name: str(getattr(lens, name)) for name in ("width", "height", "fx", "fy", "cx", "cy")
-    }
 
-    noise = np.random.default_rng(0).integers(0, 256, (9, 16, 3), np.uint8)
-    frame = cv2.resize(noise, size, interpolation=cv2.INTER_CUBIC)
+    frame = street_picture(size)
     with atomic(path) as scratch:
-        graph = FrameToDepth(model, route)
-        write_graph(
-            graph,
-            torch.from_numpy(frame)[None],
-            "depth_m" if info.is_metric else "relative_disparity",
-            scratch,
-        )
-        _finish(scratch, metadata)
-        exported = OnnxModel(scratch).depth_for(frame, CameraChoice())
-        difference = float(np.nanmedian(np.abs(exported / model.depth_for(frame, choice) - 1)))
+        output = "depth_m" if info.is_metric else "relative_disparity"
+        write_graph(FrameToDepth(model, route), torch.from_numpy(frame)[None], output, scratch)
+        _finish(scratch, MODEL.metadata(info) | _lens_metadata(lens))
+        exported = OnnxModel(scratch, device="cpu").depth_for(frame, CameraChoice())
+        difference = relative_gap(exported, model.depth_for(frame, choice))
         if not difference < TOLERANCE:
-            raise UserError(f"{path}: not written, because the graph differs from PyTorch by {difference:.2%}.")
+            how = f"by {difference:.2%}" if np.isfinite(difference) else "in which pixels have a depth"
+            raise UserError(f"{path}: not written, because the graph differs from PyTorch {how}.")
     return difference
+
+
+def _lens_metadata(lens: Lens) -> dict[str, str]:
+    """For programs without fusedepth, in the names of ROS's CameraInfo."""
+    count = 4 if lens.fisheye else next(count for count in (5, 8, 12, 14) if not lens.coefficients[count:].any())
+    return {name: str(getattr(lens, name)) for name in ("width", "height", "fx", "fy", "cx", "cy")} | {
+        "distortion_model": {4: "equidistant", 5: "plumb_bob"}.get(count, "rational_polynomial"),
+        "distortion": json.dumps(lens.coefficients[:count].tolist()),
+    }
 
 
 def _finish(path: Path, metadata: dict[str, str]) -> None:
@@ -133,4 +149,5 @@ def _finish(path: Path, metadata: dict[str, str]) -> None:
     del graph.opset_import[:]
     graph.opset_import.extend(standard)
     onnx.helper.set_model_props(graph, metadata)
-    onnx.save(graph, path, format="protobuf")
+    content = graph.SerializeToString()
+    path.write_bytes(content + checksum_entry(content))

@@ -3,6 +3,7 @@
 import math
 from dataclasses import astuple, dataclass, replace
 from functools import cached_property
+from operator import attrgetter
 
 import cv2
 import numpy as np
@@ -11,6 +12,7 @@ from fusedepth.geometry.camera import Camera, Size
 
 Rotation = tuple[float, ...]  # a 3x3 matrix, row by row
 NO_ROTATION: Rotation = (1.0, 0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0, 1.0)
+MAX_MAPPED_PIXELS = 1920 * 1200  # finer than any network's picture; mapping a pixel back takes 100 bytes
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,10 @@ class Lens:
     camera: Camera
     distortion: tuple[float, ...] = ()
     fisheye: bool = False
+
+    width, height, fx, fy, cx, cy = (
+        property(attrgetter(f"camera.{name}")) for name in ("width", "height", "fx", "fy", "cx", "cy")
+    )
 
     def __post_init__(self) -> None:
         # OpenCV gives an array, and a lens must be hashable.
@@ -140,11 +146,14 @@ class View:
     def way_back(self) -> tuple[np.ndarray, np.ndarray]:
         """For each of the lens's pixels: its (H, W, 2) place in the camera, and (H, W) z_lens / z_camera.
 
-        The ratio is NaN where the camera does not see.
+        The ratio is NaN where the camera does not see. A large frame is mapped at a smaller size.
         """
-        pixels, z = self.project(self.lens.pixel_rays())
+        width, height = self.lens.camera.size
+        share = min(1.0, math.sqrt(MAX_MAPPED_PIXELS / (width * height)))
+        lens = self.lens.resized((math.ceil(width * share), math.ceil(height * share)))
+        pixels, z = self.project(lens.pixel_rays())
         pixels = np.clip(pixels, -1e4, 1e4).astype(np.float32)
-        scale = np.divide(self.shrunk_size, self.lens.camera.size)
+        scale = np.divide(self.shrunk_size, lens.camera.size)
         rows, columns = np.indices(z.shape)
         expected = (np.stack([columns, rows], axis=-1) + 0.5) * scale - 0.5
         returns = np.abs(_sample(self.source_pixels, pixels) - expected).max(axis=-1) < 3
@@ -158,7 +167,8 @@ class View:
 
     def depth_m_from_q(self, q: np.ndarray) -> np.ndarray:
         """The camera's (h, w) q -> (H, W) z in the lens's own frame, NaN where the camera does not see."""
-        if self.is_resize:
-            return self.camera.relative_focal / cv2.resize(q, self.lens.camera.size)
-        pixels, z_ratio = self.way_back
-        return self.camera.relative_focal * z_ratio / _sample(q, pixels)
+        if not self.is_resize:
+            pixels, z_ratio = self.way_back
+            q = _sample(q, pixels) / z_ratio
+        q = cv2.resize(q, self.lens.camera.size)
+        return np.divide(self.camera.relative_focal, q, out=q)

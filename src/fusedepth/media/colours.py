@@ -5,11 +5,14 @@ from functools import lru_cache
 import cv2
 import numpy as np
 
+from fusedepth.errors import UserError
+
 Span = tuple[float, float]  # the nearest and the farthest depth that get colours of their own
 
 UNKNOWN = (96, 96, 96)
 BAR_HEIGHT = 24
 MAX_SPAN_RATIO = 25  # or the sky would take half of the colours
+STRIP_PIXELS = 1 << 22  # a large photo's steps in between would take a gigabyte
 
 
 def _palette(colormap: int) -> np.ndarray:
@@ -35,10 +38,22 @@ def span_of(depths: np.ndarray) -> Span:
     return near, float(np.clip(far, 1.2 * near, MAX_SPAN_RATIO * near))
 
 
+def checked_span(given: Span, name: str) -> Span:
+    try:
+        near, far = map(float, given)
+    except (TypeError, ValueError):
+        near = far = 0.0
+    if not 0 < near < far < np.inf:
+        raise UserError(f"{name} takes two distances, near and far. Near must be positive and less than far.")
+    return near, far
+
+
 def colour_depth(depth: np.ndarray, span: Span) -> np.ndarray:
     """(H, W) -> RGB, red near and blue far, on a logarithmic scale."""
+    strips = np.array_split(depth, min(len(depth), 1 + depth.size // STRIP_PIXELS))
+    scale = float(1 / np.log(span[1] / span[0]))
     with np.errstate(divide="ignore", invalid="ignore"):
-        return _coloured(np.log(span[1] / depth) * float(1 / np.log(span[1] / span[0])), DEPTH_PALETTE)
+        return np.vstack([_coloured(np.log(span[1] / strip) * scale, DEPTH_PALETTE) for strip in strips])
 
 
 def colour_error(relative_error: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
-"""`--calibration`, `--focal` and `--rectified`: another camera, for images of any size."""
+"""`--calibration`, `--focal`, `--rectified` and `--resized`: the camera, for images of any size."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -16,35 +17,41 @@ from fusedepth.model.routes import CameraChoice
 
 class CameraOptions:
     def __init__(
-        self, calibration: Sequence[Path] = (), focal_px: float | None = None, rectified: bool = False
+        self,
+        calibration: Sequence[Path] = (),
+        focal_px: float | None = None,
+        rectified: bool = False,
+        resized: bool = False,
     ) -> None:
-        if focal_px is not None and (calibration or focal_px <= 0):
-            raise UserError("Give either --calibration or --focal, which must be positive.")
+        if focal_px is not None and calibration:
+            raise UserError("Give either --calibration or --focal, not both.")
+        self.choice = CameraChoice(None, focal_px, rectified, resized)
         self.documents = load_documents(calibration)
-        self.focal_px, self.rectified = focal_px, rectified
         self.choice_for = cache(self._choice_for)
 
-    def _choice_for(self, size: Size, known: tuple[Lens, ...]) -> CameraChoice:
-        """`known` are the model's lenses."""
+    def _choice_for(self, size: Size, known: tuple[Lens, ...], may_be_resized: bool = False) -> CameraChoice:
+        """`known` are the model's lenses. `may_be_resized` stands for `--resized` wherever that could apply."""
+        resized = self.choice.resized or (may_be_resized and self.choice.focal_px is None)
         if not self.documents:
-            return CameraChoice(None, self.focal_px, self.rectified)
+            return replace(self.choice, resized=resized)
         calibration = read_camera(self.documents, size)
-        resized = calibration.states_size and same_aspect(calibration.rectification.frame_size, size)
-        if calibration.states_size and not resized:
-            made_for = calibration.rectification.frame_size
+        made_for = calibration.rectification.frame_size
+        if not calibration.states_size:
+            resized = self.choice.resized
+        elif not same_aspect(made_for, size):
             for half in view_sizes(size).values():
                 if same_aspect(made_for, half):
-                    return self._choice_for(half, known)  # the model knows whether frames may hold both views
+                    return self._choice_for(half, known, may_be_resized)  # the model knows if they hold both views
             raise UserError(
                 f"{names_of(self.documents)}: describes {size_text(made_for)} frames, not {size_text(size)} ones."
             )
-        if not self.rectified:
+        if not self.choice.rectified:
             calibration = with_known_lens_model(calibration, known, names_of(self.documents))
         rectification = fitted_to_frames(calibration, size, names_of(self.documents), resized).rectification
-        if self.rectified and not calibration.states_rectified:
+        if self.choice.rectified and not calibration.states_rectified:
             raise UserError(
                 f"{names_of(self.documents)}: describes only raw cameras. For rectified frames, use --focal."
             )
         if rectification.rig.baseline_m < 0:
             rectification = rectification.swapped()
-        return CameraChoice(Lens(rectification.rig.left) if self.rectified else rectification.lenses[0])
+        return CameraChoice(Lens(rectification.rig.left) if self.choice.rectified else rectification.lenses[0])

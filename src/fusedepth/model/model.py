@@ -1,95 +1,142 @@
 """What `fusedepth.load` returns."""
 
-import os
 from abc import ABC, abstractmethod
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, closing, nullcontext
 from dataclasses import dataclass
-from pathlib import Path
+from operator import attrgetter
+from typing import Any, TypedDict, Unpack, overload
 
 import numpy as np
-from PIL import Image
 
-from fusedepth.errors import UserError
+from fusedepth.errors import UserError, in_python_words
 from fusedepth.geometry.camera import Camera, Size
-from fusedepth.geometry.view import Lens
-from fusedepth.media.images import array_from_pillow, check_size, decode_image, eight_bit, rgb_from_array
+from fusedepth.geometry.view import Lens, View
+from fusedepth.media.exif import NO_EXIF, Exif
+from fusedepth.media.images import eight_bit, frame_size
+from fusedepth.model.estimate import Estimate, require_metres
+from fusedepth.model.frames import ImageLike, Images, images_of, read_frame
 from fusedepth.model.info import ModelInfo
-from fusedepth.model.routes import CameraChoice, Route, route_for
+from fusedepth.model.pipeline import predict_stream
+from fusedepth.model.routes import CameraChoice, Route
+from fusedepth.model.routing import route_for
 
-ImageLike = str | os.PathLike[str] | Image.Image | np.ndarray
+Outputs = dict[str, np.ndarray]
+"""A runtime's maps for one image, by name, as the camera of `Input.view` sees them. Every runtime gives "q"."""
+
+
+class CameraKeywords(TypedDict, total=False):
+    """An image of the training camera's size is that camera's, unless its EXIF names another lens."""
+
+    camera: Camera | Lens | None
+    focal_px: float | None
+    resized: bool
+    """The image is the whole frame of the training camera, or of `camera`, at another size."""
+    rectified: bool
+    """A raw camera's frame has been rectified since."""
 
 
 @dataclass(frozen=True)
 class Input:
     image: np.ndarray  # (H, W, 3) uint8, upright
     route: Route
+    view: View  # from the image to the pixels
     pixels: np.ndarray  # what the runtime takes
 
 
 class Model(ABC):
-    """A trained model. `prepare` and `depth_from` may run on other threads, around batches of `run`."""
+    """A trained model. `prepare` and `estimate_from` may run on other threads, around batches of `run`."""
 
     batch_size = 1
 
     def __init__(self, info: ModelInfo, post_process: bool) -> None:
         self.info, self.post_process = info, post_process
 
-    def predict(
-        self,
-        image: ImageLike,
-        *,
-        camera: Camera | Lens | None = None,
-        focal_px: float | None = None,
-        rectified: bool = False,
-    ) -> np.ndarray:
+    @overload
+    def estimate(self, image: Images, **camera: Unpack[CameraKeywords]) -> list[Estimate]: ...
+    @overload
+    def estimate(self, image: ImageLike, **camera: Unpack[CameraKeywords]) -> Estimate: ...
+    def estimate(self, image: Any, **camera: Unpack[CameraKeywords]) -> Any:
+        """The depth with its camera, points and picture. A list of images or a 4-D batch gives a list."""
+        return self._each(image, camera, lambda seen: seen)
+
+    @overload
+    def predict(self, image: Images, **camera: Unpack[CameraKeywords]) -> list[np.ndarray]: ...
+    @overload
+    def predict(self, image: ImageLike, **camera: Unpack[CameraKeywords]) -> np.ndarray: ...
+    def predict(self, image: Any, **camera: Unpack[CameraKeywords]) -> Any:
         """Depth in metres as float32 (H, W), the image's size. NaN where the model does not see.
 
-        The image is taken to be like those given to `train`, resized or not. `camera` or `focal_px` describe
-        another camera, and `rectified` says that a raw camera's frame has been rectified since.
+        A list of images gives a list, and a 4-D batch gives (N, H, W).
         """
         self.require_metres()
-        return self.depth_for(image, CameraChoice(camera, focal_px, rectified))
+        return self._maps(image, camera, "depth_m")
 
-    def predict_disparity(self, image: ImageLike) -> np.ndarray:
-        """Relative disparity as float32 (H, W): larger is nearer. It needs no calibration."""
-        return 1 / self.depth_for(image, CameraChoice())
+    @overload
+    def predict_disparity(self, image: Images, **camera: Unpack[CameraKeywords]) -> list[np.ndarray]: ...
+    @overload
+    def predict_disparity(self, image: ImageLike, **camera: Unpack[CameraKeywords]) -> np.ndarray: ...
+    def predict_disparity(self, image: Any, **camera: Unpack[CameraKeywords]) -> Any:
+        """As `predict`, but relative disparity: larger is nearer. It needs no calibration."""
+        return self._maps(image, camera, "relative_disparity")
+
+    def _maps(self, given: Any, camera: CameraKeywords, name: str) -> Any:
+        maps = self._each(given, camera, attrgetter(name))
+        return np.array(maps, np.float32) if getattr(given, "ndim", None) == 4 else maps
+
+    def _each(self, given: Any, camera: CameraKeywords, keep: Callable[[Estimate], Any]) -> Any:
+        with in_python_words(focal="focal_px", calibration="camera"):
+            choice, images = CameraChoice(**camera), images_of(given)
+            return keep(self.estimate_for(given, choice)) if images is None else self._batched(images, choice, keep)
+
+    def _batched(self, images: Sequence[ImageLike], choice: CameraChoice, keep: Callable[[Estimate], Any]) -> list:
+        kept: list = []
+        stream = predict_stream(self, images, lambda one: self.prepare(one, choice), lambda *job: keep(job[2]))
+        with closing(stream):
+            for _, result in stream:
+                if isinstance(result, UserError):
+                    raise UserError(f"Image {len(kept)}: {result}")
+                kept.append(result)
+        return kept
 
     def require_metres(self) -> None:
-        if not self.info.is_metric:
-            raise UserError(
-                "This model was trained without a calibration, so it cannot give metres. Use its relative "
-                "disparity (predict_disparity, or --format npy), or train with --focal and --baseline."
-            )
+        require_metres(self.info.is_metric)
+
+    def estimate_for(self, image: ImageLike, choice: CameraChoice) -> Estimate:
+        given = self.prepare(image, choice)
+        return self.estimate_from(given, self.run([given])[0])
 
     def depth_for(self, image: ImageLike, choice: CameraChoice) -> np.ndarray:
-        given = self.prepare(image, choice)
-        return self.depth_from(given, self.run([given])[0])
+        return self.estimate_for(image, choice).distance
 
-    def route(self, size: Size, choice: CameraChoice) -> Route:
-        return route_for(size, choice, tuple(self.info.cameras), self.info.max_zoom)
+    def route(self, size: Size, choice: CameraChoice, exif: Exif = NO_EXIF) -> Route:
+        # With no calibration, the model has no focal length to set a photo's against.
+        exif = exif if self.info.is_metric else NO_EXIF
+        return route_for(size, choice, exif, tuple(self.info.cameras), self.info.max_zoom)
 
-    def prepare(self, image: ImageLike, choice: CameraChoice) -> Input:
-        if isinstance(image, np.ndarray):
-            frame = rgb_from_array(image)
-        else:
-            frame = array_from_pillow(image) if isinstance(image, Image.Image) else decode_image(Path(image))
-        height, width = frame.shape[:2]
-        check_size(width, height, "The image")
-        route = self.route((width, height), choice)
+    def prepare(self, image: ImageLike, choice: CameraChoice | Callable[[Size], CameraChoice]) -> Input:
+        frame, exif = read_frame(image)
+        size = frame_size(frame)
+        route = self.route(size, choice(size) if callable(choice) else choice, exif)
         frame = eight_bit(route.trained.left_view(frame) if route.is_joined else frame, route.trained.white_level)
-        return Input(frame, route, self.pixels_for(frame, route))
+        view = self.view_for(route)
+        return Input(frame, route, view, self.pixels_for(frame, view))
+
+    def estimate_from(self, given: Input, outputs: Outputs) -> Estimate:
+        depth = given.view.depth_m_from_q(outputs["q"])
+        return Estimate(given.image, given.route.view.lens, self.info.is_metric, depth)
 
     def lanes(self) -> AbstractContextManager[int]:
         """Within this, the number of threads that may call `run` at once."""
         return nullcontext(1)
 
-    @abstractmethod
-    def pixels_for(self, frame: np.ndarray, route: Route) -> np.ndarray: ...
+    def view_for(self, route: Route) -> View:
+        """From the image to the camera whose frames the runtime takes."""
+        return route.view
+
+    def pixels_for(self, frame: np.ndarray, view: View) -> np.ndarray:
+        return view.resample(frame)
 
     @abstractmethod
-    def run(self, inputs: list[Input]) -> list[np.ndarray]:
-        """The runtime's outputs for inputs whose pixels have one shape."""
-
-    @abstractmethod
-    def depth_from(self, given: Input, output: np.ndarray) -> np.ndarray:
-        """Metres; or, for a model without a calibration, 1 / relative disparity."""
+    def run(self, inputs: list[Input]) -> list[Outputs]:
+        """For inputs whose pixels have one shape."""

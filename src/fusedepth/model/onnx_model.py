@@ -1,54 +1,85 @@
 """Running an exported graph in ONNX Runtime."""
 
+import zlib
+from functools import lru_cache
 from pathlib import Path
 
-import cv2
 import numpy as np
 
 from fusedepth.errors import UserError, require_extra
-from fusedepth.geometry.view import resize
-from fusedepth.model.info import info_from
-from fusedepth.model.model import Input, Model
+from fusedepth.geometry.view import Lens, View
+from fusedepth.model.info import MODEL, info_from
+from fusedepth.model.model import Input, Model, Outputs
 from fusedepth.model.routes import SAME_FOCAL, Route
+
+MAX_BYTES = 2**31  # protobuf's own limit
+SAME_LENS = 1e-3
+# Protobuf for one more metadata entry, "checksum", up to its value of 8 characters. It may follow a whole model.
+CHECKSUM_ENTRY = b"\x72\x14\x0a\x08checksum\x12\x08"
+
+
+def checksum_entry(graph: bytes | memoryview) -> bytes:
+    """What ends an exported file: the CRC-32 of all that comes before it."""
+    return CHECKSUM_ENTRY + b"%08x" % zlib.crc32(graph)
 
 
 class OnnxModel(Model):
-    """The graph holds one camera at one size, so other frames are resized to it and back."""
+    """The graph holds one camera at one size, so other frames are resampled to it and back."""
 
-    def __init__(self, path: Path, post_process: bool | None = None) -> None:
+    def __init__(self, path: Path, post_process: bool | None = None, device: str | None = None) -> None:
         require_extra("export", "onnxruntime")
         import onnxruntime
 
         options = onnxruntime.SessionOptions()
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # decoding needs the cores
-        providers = [name for name in onnxruntime.get_available_providers() if name.startswith(("CUDA", "CPU"))]
+        options.log_severity_level = 4  # its errors are raised as well
+        kind, _, index = (device or "").partition(":")
+        has_cuda = "CUDAExecutionProvider" in onnxruntime.get_available_providers() and kind in ("", "cuda")
+        providers = [("CUDAExecutionProvider", {"device_id": index or "0"})] * has_cuda
+        content = path.read_bytes() if path.stat().st_size < MAX_BYTES else b""
         try:
-            self.session = onnxruntime.InferenceSession(str(path), options, providers)
+            self.session = onnxruntime.InferenceSession(content, options, [*providers, "CPUExecutionProvider"])
         except Exception:  # ONNX Runtime's errors share no base class
-            raise UserError(f"{path}: truncated, or not an ONNX file. Export it again.") from None
-        info = info_from(self.session.get_modelmeta().custom_metadata_map, path)
+            raise UserError(f"{path}: truncated, damaged or not an ONNX file. Copy or export it again.") from None
+        if kind and self.session.get_providers()[0] != f"{kind.upper()}ExecutionProvider":
+            raise UserError(
+                f"{path}: ONNX Runtime cannot run on '{device}' here; a CUDA card needs onnxruntime-gpu. "
+                "Leave out --device, or give the run folder instead."
+            )
+        metadata = self.session.get_modelmeta().custom_metadata_map
+        info, tail = info_from(metadata, path), len(checksum_entry(b""))
+        if MODEL.version(metadata, path) == 1:
+            # It has no checksum, but only a mask gives a long stretch of zeros.
+            is_whole = info.cameras[0].mask_png is not None or bytes(16384) not in content
+        else:
+            is_whole = content.endswith(checksum_entry(memoryview(content)[:-tail]))
+        if not is_whole:
+            raise UserError(f"{path}: is damaged, or was changed after export. Copy or export it again.")
         if post_process not in (None, info.post_process):
             raise UserError(f"{path}: post-processing is fixed on export. Export again with --pp or --no-pp.")
         super().__init__(info, info.post_process)
-        self.view = info.cameras[0].view
+        self.lens = info.cameras[0].view.lens
 
-    def pixels_for(self, frame: np.ndarray, route: Route) -> np.ndarray:
-        view, own = route.view, self.view
-        alike = view.lens.is_ideal == own.lens.is_ideal and view.is_resize == own.is_resize
-        if (
-            not alike
-            or (not own.is_resize and view.camera != own.camera)
-            or abs(self._focal_ratio(route) - 1) > SAME_FOCAL
-        ):
-            raise UserError("An exported model takes only its own camera. Export again with --focal or --calibration.")
-        return resize(frame, own.lens.camera.size)
+    def view_for(self, route: Route) -> View:
+        return _view_into(self.lens, route.view.lens)
 
-    def _focal_ratio(self, route: Route) -> float:
-        return route.view.lens.camera.relative_focal / self.view.lens.camera.relative_focal
+    def run(self, inputs: list[Input]) -> list[Outputs]:
+        maps = (self.session.run(None, {"image": given.pixels[None]})[0][0] for given in inputs)
+        focal = self.lens.camera.relative_focal
+        return [{"q": focal / one if self.info.is_metric else focal * one} for one in maps]
 
-    def run(self, inputs: list[Input]) -> list[np.ndarray]:
-        return [self.session.run(None, {"image": given.pixels[None]})[0][0] for given in inputs]
 
-    def depth_from(self, given: Input, output: np.ndarray) -> np.ndarray:
-        inverse = 1 / output if self.info.is_metric else output
-        return self._focal_ratio(given.route) / cv2.resize(inverse, given.route.view.lens.camera.size)
+@lru_cache(8)  # views keep their pixel maps
+def _view_into(own: Lens, given: Lens) -> View:
+    """From frames taken through `given` to those that a graph for the lens `own` takes."""
+    a, b = own.camera, given.camera.resized(own.camera.size)
+    gap = max(abs(a.fx / b.fx - 1), abs(a.fy / b.fy - 1), abs(a.cx - b.cx) / a.width, abs(a.cy - b.cy) / a.height)
+    distorts_alike = own.fisheye == given.fisheye and np.allclose(own.coefficients, given.coefficients, 0, SAME_LENS)
+    if distorts_alike and gap <= SAME_LENS:
+        return View(Lens(a.resized(given.camera.size)), a)  # only resized: the graph undistorts
+    if own.is_ideal and given.is_ideal and gap <= SAME_FOCAL:  # the same rig, calibrated on another day
+        return View(given, a)
+    raise UserError(
+        "An exported model takes only the camera that it was exported for, and this one differs in its focal length, "
+        "principal point or distortion. Export again for this camera, or use the run folder."
+    )

@@ -1,50 +1,53 @@
 """Many images through a model, with reading and writing on other threads."""
 
-from collections.abc import Callable, Iterable, Iterator
-from itertools import chain, groupby, islice, repeat
-from typing import TypeVar
-
-import numpy as np
+from collections.abc import Callable, Generator, Iterable, Iterator
+from itertools import chain, groupby, islice
+from typing import TYPE_CHECKING, TypeVar
 
 from fusedepth.errors import UserError
-from fusedepth.model.model import Input, Model
+from fusedepth.model.estimate import Estimate
 from fusedepth.parallel import parallel_map
+
+if TYPE_CHECKING:
+    from fusedepth.model.model import Input, Model, Outputs
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 
 def predict_stream(
-    model: Model,
+    model: "Model",
     items: Iterable[T],
-    prepare: Callable[[T], Input],
-    finish: Callable[[T, Input, np.ndarray], R],
-) -> Iterator[tuple[T, R | UserError]]:
-    """Each item, in order, with what `finish` made of its depth, or with what was wrong with it."""
+    prepare: "Callable[[T], Input]",
+    finish: "Callable[[T, Input, Estimate], R]",
+) -> Generator[tuple[T, R | UserError]]:
+    """Each item, in order, with what `finish` made of its estimate, or with what was wrong with it.
 
-    def prepared(item: T) -> tuple[T, Input | UserError]:
+    Close it if you leave it early: until then it holds the model's lanes.
+    """
+
+    def prepared(item: T) -> "tuple[T, Input | UserError]":
         try:
             return item, prepare(item)
         except UserError as error:
-            return item, error
+            return item, UserError(error.for_commands)  # without the traceback, which holds the frame
 
-    def batches() -> Iterator[list[tuple[T, Input | UserError]]]:
+    def batches() -> "Iterator[list[tuple[T, Input | UserError]]]":
         ready = parallel_map(prepared, items)
-        for _, group in groupby(ready, key=lambda job: isinstance(job[1], Input) and job[1].pixels.shape):
+        for _, group in groupby(ready, key=lambda job: isinstance(job[1], UserError) or job[1].pixels.shape):
             while batch := list(islice(group, model.batch_size)):
                 yield batch
 
-    def outputs(batch: list[tuple[T, Input | UserError]]) -> list[tuple[T, Input | UserError, np.ndarray | None]]:
-        inputs = [given for _, given in batch if isinstance(given, Input)]
-        return [(job[0], job[1], output) for job, output in zip(batch, model.run(inputs) if inputs else repeat(None))]
+    def outputs(batch: "list[tuple[T, Input | UserError]]") -> "list[tuple[T, Input | UserError, Outputs]]":
+        inputs = [given for _, given in batch if not isinstance(given, UserError)]
+        return [(*job, maps) for job, maps in zip(batch, model.run(inputs) if inputs else [{}] * len(batch))]
 
-    def finished(job: tuple[T, Input | UserError, np.ndarray | None]) -> tuple[T, R | UserError]:
-        item, given, output = job
+    def finished(job: "tuple[T, Input | UserError, Outputs]") -> tuple[T, R | UserError]:
+        item, given, maps = job
         if isinstance(given, UserError):
             return item, given
-        assert output is not None
         try:
-            return item, finish(item, given, model.depth_from(given, output))
+            return item, finish(item, given, model.estimate_from(given, maps))
         except UserError as error:
             return item, error
 

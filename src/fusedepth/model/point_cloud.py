@@ -1,6 +1,8 @@
-"""Coloured point clouds, as binary PLY."""
+"""Points from depth, and coloured clouds of them as binary PLY."""
 
+from dataclasses import replace
 from functools import lru_cache
+from typing import BinaryIO
 
 import cv2
 import numpy as np
@@ -10,6 +12,8 @@ from fusedepth.geometry.view import Lens
 # Slant is the tangent of the angle from face-on. Past these, it is a blurred depth edge and no surface.
 MAX_SLANT_ACROSS = 6.0
 MAX_SLANT_DOWN = 20.0  # the ground is seen far more obliquely than walls are
+STRIP_PIXELS = 1 << 20  # large photos are worked on a strip at a time
+VERTEX = np.dtype([("position", "<f4", 3), ("colour", "u1", 3)])
 HEADER = """ply
 format binary_little_endian 1.0
 comment metres, in the camera's frame: x right, y down, z forward
@@ -23,7 +27,24 @@ property uchar blue
 end_header
 """
 
-_rays = lru_cache(2)(lambda lens: lens.pixel_rays().astype(np.float32))
+
+def _strips(lens: Lens) -> list[tuple[int, int]]:
+    step, height = max(1, STRIP_PIXELS // lens.camera.width), lens.camera.height
+    return [(top, min(top + step, height)) for top in range(0, height, step)]
+
+
+@lru_cache(8)  # a video's frames share them
+def _rays(lens: Lens, top: int, bottom: int) -> np.ndarray:
+    strip = replace(lens, camera=lens.camera.cropped(0, top, (lens.camera.width, bottom - top)))
+    return strip.pixel_rays().astype(np.float32)
+
+
+def points_from_depth(depth_m: np.ndarray, lens: Lens) -> np.ndarray:
+    """(H, W) z -> (H, W, 3) float32."""
+    points = np.empty((*depth_m.shape, 3), np.float32)
+    for top, bottom in _strips(lens):
+        points[top:bottom] = _rays(lens, top, bottom) * depth_m[top:bottom, :, None]
+    return points
 
 
 def on_surface(depth_m: np.ndarray, focal_px: float) -> np.ndarray:
@@ -33,9 +54,15 @@ def on_surface(depth_m: np.ndarray, focal_px: float) -> np.ndarray:
     return cv2.dilate(edges.astype(np.uint8), np.ones((3, 3), np.uint8)) == 0
 
 
-def ply_bytes(depth_m: np.ndarray, image: np.ndarray, lens: Lens, max_depth_m: float) -> bytes:
-    keep = on_surface(depth_m, lens.camera.fx) & (depth_m <= max_depth_m)
-    vertices = np.empty(np.count_nonzero(keep), [("position", "<f4", 3), ("colour", "u1", 3)])
-    vertices["position"] = _rays(lens)[keep] * depth_m[keep][:, None]
-    vertices["colour"] = image[keep]
-    return HEADER.format(count=len(vertices)).encode() + vertices.tobytes()
+def write_ply(file: BinaryIO, depth_m: np.ndarray, image: np.ndarray, lens: Lens, max_depth_m: float) -> None:
+    keep = depth_m <= max_depth_m
+    for top, bottom in _strips(lens):
+        start = max(top - 2, 0)  # an edge reaches two rows
+        keep[top:bottom] &= on_surface(depth_m[start : bottom + 2], lens.camera.fx)[top - start : bottom - start]
+    file.write(HEADER.format(count=np.count_nonzero(keep)).encode())
+    for top, bottom in _strips(lens):
+        kept = keep[top:bottom]
+        vertices = np.empty(np.count_nonzero(kept), VERTEX)
+        vertices["position"] = _rays(lens, top, bottom)[kept] * depth_m[top:bottom][kept][:, None]
+        vertices["colour"] = image[top:bottom][kept]
+        file.write(vertices.tobytes())

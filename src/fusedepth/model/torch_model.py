@@ -2,26 +2,32 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from pathlib import Path
 from threading import Lock
 
+import cv2
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from fusedepth.geometry.view import View
 from fusedepth.hardware import memory_format, uses_bfloat16
 from fusedepth.model.folding import with_norms_folded
 from fusedepth.model.info import ModelInfo
-from fusedepth.model.model import Input, Model
+from fusedepth.model.model import Input, Model, Outputs
 from fusedepth.model.packing import pack_linear_layers
 from fusedepth.model.post_process import FinestMap
-from fusedepth.model.routes import Route
 from fusedepth.network.depth_network import DepthNetwork
 from fusedepth.replay import Replay, can_replay
 
 MAX_LANES = 4  # more would queue for the interpreter
+_SHARING_THREADS = Lock()  # the count is the process's: two callers would each restore the other's
 
 
 class TorchModel(Model):
+    origin: tuple[Path, int] | None = None
+    """The file that it was loaded from, and that file's time of change in nanoseconds."""
+
     def __init__(
         self, network: DepthNetwork, info: ModelInfo, device: torch.device, precision: str, post_process: bool
     ) -> None:
@@ -43,31 +49,35 @@ class TorchModel(Model):
         self.replay = Replay(self._forward, device) if can_replay(device) else None
         self._turn = Lock() if self.replay else nullcontext()  # a graph has one set of buffers
 
-    def pixels_for(self, frame: np.ndarray, route: Route) -> np.ndarray:
-        # Rounding to 8 bits while resizing moves depth by about 0.1%, which only bfloat16 hides.
-        return route.view.resample(frame if self.bfloat16 else frame.astype(np.float32))
-
-    def depth_from(self, given: Input, output: np.ndarray) -> np.ndarray:
-        return given.route.view.depth_m_from_q(output + given.route.blank)
+    def pixels_for(self, frame: np.ndarray, view: View) -> np.ndarray:
+        if self.bfloat16:
+            return view.resample(frame)
+        # Rounding to 8 bits while resizing moves depth by about 0.1%, which only bfloat16 hides. A channel at a
+        # time, since a large photo in floats takes over half a gigabyte.
+        return cv2.merge([view.resample(channel.astype(np.float32)) for channel in cv2.split(frame)])
 
     @contextmanager
     def lanes(self) -> Iterator[int]:
         """On the CPU, several images at once: threads that share one image stall whenever decoding takes a core."""
+        if self.device.type != "cpu" or not _SHARING_THREADS.acquire(blocking=False):
+            yield 1
+            return
         threads = torch.get_num_threads()
-        count = min(threads, MAX_LANES) if self.device.type == "cpu" else 1
-        torch.set_num_threads(threads // count)
+        count = min(threads, MAX_LANES)
         try:
+            torch.set_num_threads(threads // count)
             yield count
         finally:
             torch.set_num_threads(threads)
+            _SHARING_THREADS.release()
 
     @torch.inference_mode()
-    def run(self, inputs: list[Input]) -> list[np.ndarray]:
+    def run(self, inputs: list[Input]) -> list[Outputs]:
         pixels = torch.from_numpy(np.stack([given.pixels for given in inputs]))
         extent = torch.tensor([given.route.extent for given in inputs]).float()
         with self._turn:
             q = (self.replay or self._forward)([pixels.to(self.device), extent.to(self.device)])
-            return list(q.contiguous().cpu().numpy())
+            return [{"q": one + given.route.blank} for one, given in zip(q.contiguous().cpu().numpy(), inputs)]
 
     def _forward(self, tensors: Sequence[Tensor]) -> Tensor:
         with torch.autocast(self.device.type, torch.bfloat16, self.bfloat16, cache_enabled=False):

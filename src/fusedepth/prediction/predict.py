@@ -1,90 +1,105 @@
 """`fusedepth predict`: images and videos in, files out."""
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
+from contextlib import closing, suppress
 from dataclasses import replace
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
 from fusedepth.errors import UserError
 from fusedepth.media.colours import Span, depth_picture, span_of
-from fusedepth.media.images import decode_image
-from fusedepth.media.video import decode_frames, is_video, open_video, rgb_from_frame
+from fusedepth.media.video import decode_frames, is_video, open_video, pixel_aspect, rgb_from_frame
 from fusedepth.media.video_writer import video_writer
 from fusedepth.model.camera_options import CameraOptions
+from fusedepth.model.estimate import Estimate
 from fusedepth.model.model import Input, Model
 from fusedepth.model.pipeline import predict_stream
-from fusedepth.prediction.jobs import Job, claim_outputs, find_jobs
-from fusedepth.prediction.writers import Writer
-from fusedepth.progress import say, track, warn
+from fusedepth.prediction.jobs import Job
+from fusedepth.prediction.ledger import Claim, Ledger, staging
+from fusedepth.prediction.writers import ENDINGS, Writer
+from fusedepth.progress import say, track
 from fusedepth.recordings.tracks import VideoTrack
 
 SPAN_SAMPLES = 8
+LARGE_PIXELS = 16_000_000  # such photos go one at a time: a queue of them would take gigabytes
 
 
 class Predictor:
-    def __init__(self, model: Model, cameras: CameraOptions, writer: Writer) -> None:
+    def __init__(self, model: Model, cameras: CameraOptions, writer: Writer, ledger: Ledger) -> None:
         """With no formats in `writer`, an image gives npy and color, and a video gives color alone."""
-        if {"png16", "ply"} & set(writer.formats):
-            model.require_metres()
-        self.model, self.cameras = model, cameras
+        self.model, self.cameras, self.ledger = model, cameras, ledger
         self.image_writer = replace(writer, formats=writer.formats or ("npy", "color"))
         self.frame_writer = replace(writer, formats=tuple(kind for kind in writer.formats if kind != "color"))
         self.makes_video = "color" in self.image_writer.formats
         self._said: set[str] = set()
 
-    def run(self, inputs: list[str], out: Path) -> list[str]:
-        """Does every input that can be done, and returns what went wrong with the others."""
-        jobs, problems = find_jobs(inputs, out)
-        if jobs:
-            claim_outputs(out, [path for job in jobs for path in self._outputs(job)])
-        for problem in problems:
-            warn(problem)
-        failed = 0
-        for job, error in self._predict_all(jobs):
-            failed += 1
-            problems.append(str(error) if str(job.source) in str(error) else f"{job.source}: {error}")
-            warn(problems[-1])
-        if len(jobs) > failed:
-            say(f"Wrote depth for {len(jobs) - failed} file(s) to {out}.")
-        return problems
-
-    def _outputs(self, job: Job) -> list[Path]:
-        if not is_video(job.source):
-            return list(self.image_writer.paths(job.base).values())
-        return [_video_path(job)] * self.makes_video + [_frames_folder(job)] * bool(self.frame_writer.formats)
-
-    def _prepare(self, frame: np.ndarray) -> Input:
-        return self.model.prepare(frame, self.cameras.choice_for(frame.shape[1::-1], self.model.info.lenses))
-
-    def _announce(self, description: str) -> None:
-        if description not in self._said:
-            self._said.add(description)
-            say(
-                f"{description}."
-                if self.model.info.is_metric
-                else "No calibration: writing relative disparity, not metres."
-            )
-
-    def _predict_all(self, jobs: list[Job]) -> Iterator[tuple[Job, UserError]]:
-        """Does the jobs, and yields those that fail."""
-
-        def finish(job: Job, given: Input, depth: np.ndarray) -> str:
-            self.image_writer.write(job.base, given, depth)
-            return given.route.description
-
+    def run(self, jobs: list[Job]) -> Generator[tuple[Job, list[Path] | UserError]]:
+        """Each job with the files that it wrote, or with what went wrong. A file in the way stops all before any."""
+        for job in jobs:
+            self.ledger.check(self._claim(job))
         images = [job for job in jobs if not is_video(job.source)]
-        results = predict_stream(self.model, images, lambda job: self._prepare(decode_image(job.source)), finish)
-        for job, result in track(results, "Predicting", len(images)):
-            if isinstance(result, UserError):
-                yield job, result
-            else:
-                self._announce(result)
+        yield from track(self._predict_images(images), "Predicting", len(images))
         for job in (job for job in jobs if is_video(job.source)):
             try:
-                self._predict_video(job)
+                yield job, self._predict_video(job)
             except UserError as error:
                 yield job, error
+
+    def _claim(self, job: Job) -> Claim:
+        def files(writer: Writer) -> list[Path]:
+            if not is_video(job.source):
+                return list(writer.paths(job.base).values())
+            patterns = [path.name for kind, path in writer.paths(Path("[0-9]" * 6)).items() if kind != "color"]
+            frames = [path for pattern in patterns for path in job.frames_folder.glob(pattern)]
+            blocking = [job.frames_folder] if patterns and not job.frames_folder.is_dir() else []
+            return frames + blocking + [job.video_path] * ("color" in writer.formats)
+
+        writer = self.image_writer
+        if is_video(job.source):
+            writer = replace(writer, formats=self.frame_writer.formats + ("color",) * self.makes_video)
+        others = replace(writer, formats=tuple(kind for kind in ENDINGS if kind not in writer.formats))
+        return Claim(job.source, files(writer), files(others))
+
+    def _prepare(self, image: Path | np.ndarray) -> Input:
+        return self.model.prepare(image, lambda size: self.cameras.choice_for(size, self.model.info.lenses))
+
+    def _announce(self, description: str) -> None:
+        text = description if self.model.info.is_metric else "No calibration: writing relative disparity, not metres"
+        if text not in self._said:
+            self._said.add(text)
+            say(f"{text}.")
+
+    def _predict_images(self, jobs: list[Job]) -> Iterator[tuple[Job, list[Path] | UserError]]:
+        def finish(job: Job, given: Input, seen: Estimate) -> tuple[str, list[Path]]:
+            with staging(job.base.parent, (job, self.image_writer.formats)) as stage:
+                self.image_writer.write(stage / job.base.name, seen)
+                return given.route.description, self.ledger.commit(self._claim(job), stage)
+
+        for is_large, group in groupby(jobs, lambda job: _is_large(job.source)):
+            for part in ([job] for job in group) if is_large else [list(group)]:
+                with closing(predict_stream(self.model, part, lambda job: self._prepare(job.source), finish)) as done:
+                    for job, result in done:
+                        if not isinstance(result, UserError):
+                            self._announce(result[0])
+                        yield job, result if isinstance(result, UserError) else result[1]
+
+    def _predict_video(self, job: Job) -> list[Path]:
+        video = VideoTrack(job.source)
+        with staging(job.base.parent, (job, self.image_writer.formats)) as stage:
+            done = self._write_video(video, Job(job.source, stage / job.base.name))
+            lost, claim = len(video.times_s) - done, self._claim(job)
+            if not video.damage and not lost:
+                return self.ledger.commit(claim, stage)
+            fault = video.damage[0] if video.damage else f"{job.source}: {lost} frame(s) cannot be decoded."
+            if not done or self.ledger.check(claim):
+                raise UserError(
+                    fault + " The earlier results were kept; for a part, choose another --out." * bool(done)
+                )
+            self.ledger.commit(claim, stage)
+            raise UserError(f"{fault} The other {done} frames were written.")
 
     def _clip_span(self, video: VideoTrack) -> Span:
         """One colour range for the whole clip, from frames spread over it, so that it does not flicker."""
@@ -95,44 +110,39 @@ class Predictor:
             self.model,
             video.read(indices),
             lambda load: self._prepare(load()),
-            lambda *job: job[2][::4, ::4].ravel(),
+            lambda *job: job[2].distance[::4, ::4].ravel(),
         )
         return span_of(np.concatenate([np.zeros(1), *(depth for _, depth in results if isinstance(depth, np.ndarray))]))
 
-    def _predict_video(self, job: Job) -> None:
-        video = VideoTrack(job.source)
+    def _write_video(self, video: VideoTrack, job: Job) -> int:
+        """Returns the number of frames done."""
         span = (self.frame_writer.span or self._clip_span(video)) if self.makes_video else None
-        for pattern in self.frame_writer.paths(Path("[0-9]" * 6)).values():
-            for stale in _frames_folder(job).glob(pattern.name):  # an earlier clip of this name may have been longer
-                stale.unlink()
 
-        def finish(item: tuple[int, object], given: Input, depth: np.ndarray) -> tuple[str, np.ndarray | None]:
-            self.frame_writer.write(_frames_folder(job) / f"{item[0]:06d}", given, depth)
-            return given.route.description, span and depth_picture(depth, span, self.model.info.is_metric)
+        def finish(item: tuple[int, object], given: Input, seen: Estimate) -> tuple[str, np.ndarray | None]:
+            self.frame_writer.write(job.frames_folder / f"{item[0]:06d}", seen)
+            return given.route.description, span and depth_picture(seen.distance, span, seen.is_metric)
 
         with (
             open_video(job.source) as (container, stream),
-            video_writer(_video_path(job) if span else None, stream) as add,
+            video_writer(job.video_path if span else None, stream) as add,
         ):
-            frames, done = decode_frames(container, stream), 0
-            results = predict_stream(self.model, frames, lambda item: self._prepare(rgb_from_frame(item[1])), finish)
-            for (index, frame), result in track(results, job.source.name, len(video.times_s)):
-                if isinstance(result, UserError):
-                    raise result
-                self._announce(result[0])
-                done += 1
-                if result[1] is not None:
-                    counted_s = video.times_s[min(index, len(video.times_s) - 1)]
-                    add(result[1], counted_s if video.is_counted or frame.time is None else frame.time)
-        if video.damage:
-            raise UserError(f"{video.damage[0]} The {done} frames before that were written.")
-        if lost := len(video.times_s) - done:
-            raise UserError(f"{job.source}: {lost} frame(s) cannot be decoded. The other {done} were written.")
+            frames, aspect, done = decode_frames(container, stream), pixel_aspect(stream), 0
+            results = predict_stream(
+                self.model, frames, lambda one: self._prepare(rgb_from_frame(one[1], aspect)), finish
+            )
+            with closing(results):
+                for (index, frame), result in track(results, job.source.name, len(video.times_s)):
+                    if isinstance(result, UserError):
+                        raise result
+                    self._announce(result[0])
+                    done += 1
+                    if result[1] is not None:
+                        counted_s = video.times_s[min(index, len(video.times_s) - 1)]
+                        add(result[1], counted_s if video.is_counted or frame.time is None else frame.time)
+        return done
 
 
-def _video_path(job: Job) -> Path:
-    return job.base.with_name(f"{job.base.name}.color.mp4")
-
-
-def _frames_folder(job: Job) -> Path:
-    return job.base.with_name(f"{job.base.name}.frames")
+def _is_large(path: Path) -> bool:
+    with suppress(Exception), Image.open(path) as image:  # decoding will say what is wrong with it
+        return image.width * image.height > LARGE_PIXELS
+    return False

@@ -1,0 +1,98 @@
+"""`fusedepth.predict`."""
+
+import math
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from numbers import Real
+from pathlib import Path
+
+from fusedepth.api.options import PathLike, Paths, paths_of, public_call
+from fusedepth.errors import UserError
+from fusedepth.media.colours import Span, checked_span
+from fusedepth.model.camera_options import CameraOptions
+from fusedepth.model.loading import load
+from fusedepth.model.model import Model
+from fusedepth.prediction.jobs import find_jobs
+from fusedepth.prediction.ledger import Ledger
+from fusedepth.prediction.predict import Predictor
+from fusedepth.prediction.writers import ENDINGS, Writer
+from fusedepth.progress import Listener
+
+
+@dataclass(frozen=True)
+class PredictResult:
+    out: Path
+    inputs: tuple[Path, ...] = field(repr=False)
+    """The images and videos that were read."""
+    files: tuple[Path, ...] = field(repr=False)
+    """All that was written."""
+
+    def __str__(self) -> str:
+        return f"Wrote depth for {len(self.inputs)} file(s) to {self.out}."
+
+
+def predict(
+    model: PathLike | Model,
+    inputs: Paths,
+    *,
+    out: PathLike,
+    formats: str | Sequence[str] = (),
+    png_scale: float | None = None,
+    max_depth: float | None = None,
+    color_range: Span | None = None,
+    calibration: Paths | None = None,
+    focal: float | None = None,
+    rectified: bool = False,
+    resized: bool = False,
+    overwrite: bool = False,
+    post_process: bool | None = None,
+    device: str | None = None,
+    precision: str = "auto",
+    progress: Listener | None = None,
+) -> PredictResult:
+    """Write depth for images, folders, globs and videos. Bad inputs raise `UserError` once the rest are done."""
+    with public_call(progress):
+        writer = _writer((formats,) if isinstance(formats, str) else tuple(formats), png_scale, max_depth, color_range)
+        cameras = CameraOptions(paths_of(calibration, "--calibration"), focal, rectified, resized)
+        if not isinstance(model, Model):
+            model = load(model, device=device, precision=precision, post_process=post_process)
+        elif device or precision != "auto" or post_process not in (None, model.post_process):
+            raise UserError("The model is loaded already. Give device, precision and post_process to load instead.")
+        if color_range or {"png16", "ply"} & set(writer.formats):
+            model.require_metres()
+        if not (names := paths_of(inputs, "inputs")):
+            raise UserError("inputs is empty. Give images, folders, globs or videos.")
+
+        ledger = Ledger(Path(out), overwrite)
+        jobs, problems = find_jobs(list(map(str, names)), ledger)
+        predictor = Predictor(model, cameras, replace(writer, is_metric=model.info.is_metric), ledger)
+        done: dict[Path, list[Path]] = {}
+        with closing(predictor.run(jobs)) as outcomes:
+            for job, outcome in outcomes:
+                if isinstance(outcome, UserError):
+                    message = outcome.for_commands
+                    problems.append(message if str(job.source) in message else f"{job.source}: {message}")
+                else:
+                    done[job.source] = outcome
+        result = PredictResult(Path(out), tuple(done), tuple(path for paths in done.values() for path in paths))
+        if problems:
+            raise UserError("\n".join([f"{len(problems)} input(s) failed:", *problems, *[str(result)] * bool(done)]))
+        return result
+
+
+def _writer(formats: tuple[str, ...], png_scale: float | None, max_depth: float | None, span: Span | None) -> Writer:
+    if unknown := [kind for kind in formats if kind not in ENDINGS]:
+        raise UserError(f"There is no format {unknown[0]!r}. Choose from: {', '.join(ENDINGS)}.")
+    for option, value, kind in (
+        ("--png-scale", png_scale, "png16"),
+        ("--max-depth", max_depth, "ply"),
+        ("--color-range", span, "color"),
+    ):
+        if value is not None and kind not in (formats or ("color",)):
+            raise UserError(f"{option} applies only to the {kind} format. Add that with --format, or leave it out.")
+        if value is not None and kind != "color" and not (isinstance(value, Real) and 0 < float(value) < math.inf):
+            raise UserError(f"{option} must be a positive number.")
+    span = None if span is None else checked_span(span, "--color-range")
+    kinds = tuple(dict.fromkeys(formats))
+    return Writer(kinds, True, png_scale or Writer.png_scale, max_depth or Writer.max_depth_m, span)
