@@ -1,5 +1,5 @@
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from pathlib import Path
 
@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 import tomli_w
 import torch
+from PIL import ExifTags, Image
 
 from fusedepth.calibration.rig_file import raw_rig_text
 from fusedepth.demo.scenes import STREET_RIG as RIG
@@ -15,6 +16,8 @@ from fusedepth.exporting.check import relative_gap as relative_gap
 from fusedepth.geometry.camera import Camera
 from fusedepth.geometry.view import Lens
 from fusedepth.media.images import decode_image, images_in
+from fusedepth.model.file import read_model, write_tensors
+from fusedepth.model.info import MODEL
 from fusedepth.recordings.source import Source
 from fusedepth.training.material import Amounts, checked_recordings, gather
 from fusedepth.training.presets import PRESETS
@@ -68,6 +71,22 @@ def pairs_of(folder):
 def median_gap(a, b):
     """For two different inputs, whose depth edges do not line up."""
     return float(np.nanmedian(np.abs(a / b - 1)))
+
+
+def exif_of(**tags):
+    exif = Image.Exif()
+    exif[ExifTags.Base.Model] = "phone"
+    exif.get_ifd(ExifTags.IFD.Exif).update({ExifTags.Base[name]: value for name, value in tags.items()})
+    return exif
+
+
+def with_lens(run, lens, folder):
+    """A copy of a run's model, as if its frames had been rectified from this raw lens."""
+    network, info = read_model(run / "model.safetensors")
+    cameras = [replace(one, view=replace(one.view, lens=lens)) for one in info.cameras]
+    path = folder / "raw.safetensors"
+    write_tensors(MODEL, path, network.state_dict(), info.model_copy(update={"cameras": cameras}))
+    return path
 
 
 def write_video(path, frames, times_s=None, codec="h264", aspect=1):

@@ -1,18 +1,27 @@
+import json
+import logging
 import re
+import shutil
 import subprocess
 import sys
+import warnings
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
+import cv2
 import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from helpers import relative_gap, tiny_options
+import torch
+from helpers import RIG, RawRig, relative_gap, tiny_options, with_lens
 from PIL import Image
 
 import fusedepth
 from fusedepth.cli import main
+from fusedepth.exporting.check import street_picture
+from fusedepth.exporting.export import FrameToDepth
 
 
 @pytest.fixture(scope="module")
@@ -53,6 +62,86 @@ def test_commands_take_the_exported_file(cli, exported, trained, scenes):
     cli("predict", exported, "large.png", "--out", "out", "--resized").ok()
     assert relative_gap(np.load("out/large.npy"), fusedepth.load(trained).predict("large.png", resized=True)) < 0.02
     cli("predict", exported, "large.png", "--out", "out", "--focal", 900).refused("Export again")
+
+
+def test_a_graph_honours_or_refuses_another_calibration(cli, exported, trained, scenes):
+    image = np.asarray(Image.open(scenes / "test/images/001000.png"))
+    graph = fusedepth.load(exported)
+    lowered = graph.predict(np.pad(image, ((3, 0), (0, 0), (0, 0)))[:96], camera=replace(RIG.left, cy=50.5))
+    expected = graph.predict(np.pad(image[:93], ((0, 3), (0, 0), (0, 0)), "edge"))
+    assert np.isnan(lowered[:3]).all() and relative_gap(lowered[4:], expected[1:93]) < 1e-4
+    for camera in (replace(RIG.left, cy=60), replace(RIG.left, fy=220), fusedepth.Lens(RIG.left, (-0.2, 0, 0, 0))):
+        with pytest.raises(fusedepth.UserError, match="Export again"):
+            graph.predict(image, camera=camera)
+
+
+def test_a_raw_cameras_graph_states_its_distortion_and_takes_no_other(trained, scenes, tmp_path):
+    lens, image = RawRig().lenses[0], scenes / "test/images/001000.png"
+    logger = logging.getLogger("torch.onnx")
+    before = logger.level, list(warnings.filters)
+    result = fusedepth.export(fusedepth.load(with_lens(trained, lens, tmp_path)), out=tmp_path / "raw.onnx")
+    assert (logger.level, warnings.filters) == before
+    assert result.size == (320, 96) and result.difference < 1e-3
+
+    stated = onnxruntime.InferenceSession(result.out).get_modelmeta().custom_metadata_map
+    fx, fy, cx, cy = (float(stated[name]) for name in ("fx", "fy", "cx", "cy"))
+    graph = fusedepth.load(result.out)
+    seen = graph.estimate(image, focal_px=fx)
+    matrix, distortion = np.array([[fx, 0, cx], [0, fy, cy], [0, 0, 1]]), np.array(json.loads(stated["distortion"]))
+    pixel = cv2.projectPoints(seen.points()[80, 30][None], np.zeros(3), np.zeros(3), matrix, distortion)[0]
+    assert stated["distortion_model"] == "plumb_bob" and pixel.ravel() == pytest.approx([30, 80], abs=0.02)
+    for other in (replace(lens, distortion=(-0.3, 0.03, 0, 0)), replace(lens, camera=replace(lens.camera, cy=49))):
+        with pytest.raises(fusedepth.UserError, match="Export again"):
+            graph.predict(image, camera=other)
+
+
+def test_a_damaged_graph_is_refused(exported, tmp_path):
+    whole, random = exported.read_bytes(), np.random.default_rng(0)
+    for at in [*random.integers(len(whole), size=8), len(whole) - 1, len(whole) - 15]:
+        (tmp_path / "a.onnx").write_bytes(whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :])
+        with pytest.raises(fusedepth.UserError, match="damaged"):
+            fusedepth.load(tmp_path / "a.onnx")
+    (tmp_path / "a.onnx").write_bytes(whole[:-22])
+    with pytest.raises(fusedepth.UserError, match="damaged"):
+        fusedepth.load(tmp_path / "a.onnx")
+
+
+def test_a_graph_that_is_wrong_in_a_few_rows_replaces_nothing(cli, exported, trained, monkeypatch):
+    depth_m = fusedepth.load(trained).predict(street_picture((320, 96)))
+    assert np.median(depth_m[50:56]) > 2 * np.median(depth_m[-6:])  # trained weights see a ground in the picture
+    assert relative_gap(np.where(depth_m == depth_m.max(), np.nan, depth_m), depth_m) == np.inf
+
+    right, rows = FrameToDepth.forward, torch.tensor([1.1] * 3 + [1.0] * 93)[:, None]
+    monkeypatch.setattr(FrameToDepth, "forward", lambda self, image: right(self, image) * rows)
+    shutil.copy(exported, "a.onnx")
+    cli("export", trained, "--out", "a.onnx").refused("differs from PyTorch by 10.0")
+    assert Path("a.onnx").read_bytes() == exported.read_bytes()
+
+
+def test_another_programs_graph_is_not_replaced(cli, exported, trained):
+    graph = onnx.load(exported)
+    graph.ClearField("metadata_props")
+    onnx.save(graph, "theirs.onnx")
+    cli("export", trained, "--out", "theirs.onnx").refused("theirs.onnx", "--out")
+    assert not onnx.load("theirs.onnx").metadata_props
+
+
+def test_options_that_a_graph_cannot_honour_are_refused(cli, exported, scenes):
+    command = "predict", exported, scenes / "test/images/001000.png", "--out", "out"
+    for options in (("--device", "mps"), ("--device", "cuda:99"), ("--precision", "bfloat16"), ("--pp",)):
+        cli(*command, *options).refused(options[0])
+    cli(*command, "--device", "cpu", "--precision", "float32").ok()
+
+
+def test_a_graph_needs_no_pytorch(exported, scenes, tmp_path):
+    script = f"""
+import sys, fusedepth
+model, image = fusedepth.load({str(exported)!r}), {str(scenes / "test/images/001000.png")!r}
+assert model.estimate([image, image])[1].points().shape == (96, 320, 3)
+assert len(fusedepth.predict(model, image, out="out").files) == 2
+assert "torch" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
 
 
 def test_the_graph_keeps_hardswish_whole_and_resizes_only_when_it_must(cli, scenes, tmp_path):

@@ -2,7 +2,6 @@
 
 import math
 import re
-import struct
 from dataclasses import astuple, dataclass
 from numbers import Real
 from pathlib import Path
@@ -53,7 +52,7 @@ def read_exif(source: Path | Image.Image) -> Exif:
         with Image.open(source) as image:
             # Pillow would decode a whole PNG to look for EXIF behind its pixels, where the format does not allow it.
             return NO_EXIF if image.format == "PNG" and "exif" not in image.info else _exif_of(image)
-    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError, struct.error, Image.DecompressionBombError):
+    except Exception:  # Pillow raises all kinds on damaged tags
         return NO_EXIF
 
 
