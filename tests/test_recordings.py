@@ -13,6 +13,7 @@ from helpers import RIG, pairs_of, write_video
 from rosbags import rosbag1, rosbag2
 from rosbags.typesys import Stores, get_typestore
 
+import fusedepth
 from fusedepth.calibration.rig_file import raw_rig_text
 from fusedepth.demo.render import render
 from fusedepth.demo.scenes import street
@@ -334,6 +335,14 @@ def test_half_width_views_whose_pixels_are_flagged_as_wide(tmp_path, pairs, made
     camera = footage.rectification.lenses[0].camera
     assert not footage.fault
     assert [*camera.size, camera.fx, camera.fy] == pytest.approx([*size, 190 * size[0] / 320, 190])
+
+
+@pytest.mark.parametrize(("width", "aspect"), [(160, 2), (320, 2)])
+def test_predict_takes_the_stretched_or_the_stored_size(cli, trained, tmp_path, pairs, width, aspect):
+    write_video(tmp_path / "a.mp4", [resize(pairs[0][0], (width, 96))] * 2, aspect=aspect)
+    cli("predict", trained, "a.mp4", "--out", "out", "--format", "npy", "--format", "color").ok()
+    ratio = np.load("out/a.frames/000000.npy") / fusedepth.load(trained).predict(pairs[0][0])
+    assert np.median(ratio) == pytest.approx(1, abs=0.03)
 
 
 def test_a_name_that_is_not_utf_8_is_spelt_out(cli, tmp_path, scenes):

@@ -11,7 +11,7 @@ from PIL import Image
 
 from fusedepth.errors import UserError
 from fusedepth.media.colours import Span, depth_picture, span_of
-from fusedepth.media.video import decode_frames, is_video, open_video, pixel_aspect, rgb_from_frame
+from fusedepth.media.video import decode_frames, is_video, open_video, rgb_from_frame
 from fusedepth.media.video_writer import video_writer
 from fusedepth.model.camera_options import CameraOptions
 from fusedepth.model.estimate import Estimate
@@ -87,7 +87,7 @@ class Predictor:
                         yield job, result if isinstance(result, UserError) else result[1]
 
     def _predict_video(self, job: Job) -> list[Path]:
-        video = VideoTrack(job.source)
+        video = self._fitting(VideoTrack(job.source))
         with staging(job.base.parent, (job, self.image_writer.formats)) as stage:
             done = self._write_video(video, Job(job.source, stage / job.base.name))
             lost, claim = len(video.times_s) - done, self._claim(job)
@@ -100,6 +100,15 @@ class Predictor:
                 )
             self.ledger.commit(claim, stage)
             raise UserError(f"{fault} The other {done} frames were written.")
+
+    def _fitting(self, video: VideoTrack) -> VideoTrack:
+        """Stretched to square pixels, or as stored if the camera was calibrated so."""
+        if video.pixel_aspect != 1:
+            for way in (video.as_stored(), video) if self.cameras.documents else (video, video.as_stored()):
+                with suppress(UserError):
+                    self._prepare(next(way.read([0]))())
+                    return way
+        return video
 
     def _clip_span(self, video: VideoTrack) -> Span:
         """One colour range for the whole clip, from frames spread over it, so that it does not flicker."""
@@ -126,7 +135,7 @@ class Predictor:
             open_video(job.source) as (container, stream),
             video_writer(job.video_path if span else None, stream) as add,
         ):
-            frames, aspect, done = decode_frames(container, stream), pixel_aspect(stream), 0
+            frames, aspect, done = decode_frames(container, stream), video.pixel_aspect, 0
             results = predict_stream(
                 self.model, frames, lambda one: self._prepare(rgb_from_frame(one[1], aspect)), finish
             )
