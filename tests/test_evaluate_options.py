@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import ExifTags, Image
 
 import fusedepth
 
@@ -25,6 +26,24 @@ def test_median_scaling_takes_out_the_scale(cli, trained, one_scene):
     assert (plain["abs_rel"], plain["delta3"]) == pytest.approx((0.5, 0), abs=1e-4)
     assert (scaled["abs_rel"], scaled["delta1"]) == pytest.approx((0, 1), abs=1e-4)
     assert "scaled to its truth's median" in scaled["notes"][-1]
+
+
+def test_the_camera_is_chosen_as_for_predict(cli, trained, one_scene):
+    command = "evaluate", trained, one_scene, "--protocol", "depth", "--json"
+    path = one_scene / "images/a.png"
+    with Image.open(path) as image:
+        larger = image.resize((640, 192))
+    larger.save(path)
+    cli(*command).refused("a.png", "--resized")
+    assert cli(*command, "--resized").json()["abs_rel"] == pytest.approx(0.5, abs=0.02)
+
+    exif = Image.Exif()
+    exif.get_ifd(ExifTags.IFD.Exif)[ExifTags.Base.FocalLengthIn35mmFilm] = 50
+    photo = path.with_suffix(".jpg")
+    larger.resize((320, 240)).save(photo, exif=exif)
+    path.unlink()
+    np.save(one_scene / "depth/a.npy", 2 * fusedepth.load(trained).predict(photo))
+    assert cli(*command).json()["abs_rel"] == pytest.approx(0.5, abs=1e-4)
 
 
 def test_from_python(cli, capsys, trained, one_scene, tmp_path):

@@ -16,7 +16,7 @@ from fusedepth.evaluation.scoring import Result, predicted
 from fusedepth.evaluation.stereo import MatchedFootage
 from fusedepth.evaluation.subjects import ModelSubject, Subject
 from fusedepth.inspection.footage import inspect_source, raise_faults
-from fusedepth.media.images import eight_bit
+from fusedepth.media.images import decode_image, eight_bit
 from fusedepth.model.camera_options import CameraOptions
 
 KITTI_PROTOCOLS = {
@@ -67,8 +67,13 @@ def exam_for(request: Request) -> Exam:
     )
     cap = f", capped at {benchmark.cap_m:g} m" if np.isfinite(benchmark.cap_m) else ""
     title = f"Protocol {request.protocol}{cap}"
-    if request.protocol != "stereo":
-        return Exam(title, benchmark.frames(), CameraOptions(source.calibration, source.focal, request.rectified))
+    if request.protocol == "depth":
+        cameras = CameraOptions(source.calibration, source.focal, request.rectified, source.resized)
+        return Exam(title, benchmark.frames(), cameras)
+    # The other protocols bring their cameras. These serve only without metres, where scaling takes out a crop's error.
+    cameras = CameraOptions(resized=True)
+    if request.protocol in KITTI_PROTOCOLS:
+        return Exam(title, benchmark.frames(), cameras)
 
     footage = inspect_source(source)
     raise_faults(footage)
@@ -79,7 +84,7 @@ def exam_for(request: Request) -> Exam:
             "or else --median-scaling and no --max-depth."
         )
     matched = MatchedFootage(footage, benchmark.cap_m)
-    return Exam(title, matched.frames(), CameraOptions(), matched.truths(), "Stereo matching", not unscaled)
+    return Exam(title, matched.frames(), cameras, matched.truths(), "Stereo matching", not unscaled)
 
 
 def evaluation_report(request: Request, exam: Exam, subjects: list[Subject], results: list[Result]) -> Report:
@@ -98,9 +103,8 @@ def evaluation_report(request: Request, exam: Exam, subjects: list[Subject], res
     for kind, index in report.telling_frames().items():
         frame, truth = exam.frames[index], exam.frames[index].truth()
         depths = [one.clip(max=truth.cap_m) for one in predicted(subjects, frame, truth, request.median_scaling)[0]]
-        if truth.image is None and not frame.image.exists():  # a disparity file can be scored without the images
-            image = np.zeros((*truth.depth_m.shape, 3), np.uint8)
-        else:
-            image = eight_bit(frame.pixels(truth), None)
+        if (image := truth.image) is None:
+            blank = np.zeros((*truth.depth_m.shape, 3), np.uint8)  # a disparity file can be scored without the images
+            image = eight_bit(decode_image(frame.image), None) if frame.image.exists() else blank
         report.add_example(kind, index, frame.image.name, image, truth.depth_m, depths)
     return report

@@ -9,7 +9,6 @@ import numpy as np
 from fusedepth.evaluation.metrics import Scores, d1_all, depth_scores
 from fusedepth.geometry.camera import Rig
 from fusedepth.geometry.view import Lens
-from fusedepth.media.images import decode_image
 
 MIN_DEPTH_M = 1e-3
 
@@ -50,6 +49,3 @@ class Frame:
     """None where the layout does not say which footage the frame comes from."""
     position: int
     """Its place in the list or among the sorted names, counting frames that have no truth."""
-
-    def pixels(self, truth: Truth) -> np.ndarray:
-        return decode_image(self.image) if truth.image is None else truth.image

@@ -15,7 +15,7 @@ Protocol = Literal["kitti2015", "eigen", "eigen-improved", "depth", "stereo"]
 ANY_PROTOCOL = {"protocol", "source", "data", "list", "max_depth", "median_scaling", "report"}
 LOADING = {"post_process", "device", "precision"}
 OWN_OPTIONS = {
-    "depth": {"depth", "png_scale", "calibration", "focal", "rectified"},
+    "depth": {"depth", "png_scale", "calibration", "focal", "rectified", "resized"},
     "stereo": set(Source.model_fields),
 }
 KITTI_OPTIONS = {"disparity_scale"}

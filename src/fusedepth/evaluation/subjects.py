@@ -10,7 +10,7 @@ import numpy as np
 from fusedepth.errors import UserError
 from fusedepth.evaluation.depth_maps import resized_depth
 from fusedepth.evaluation.frames import Frame, Truth
-from fusedepth.geometry.camera import same_aspect
+from fusedepth.geometry.camera import Size, same_aspect
 from fusedepth.model.camera_options import CameraOptions
 from fusedepth.model.model import Model
 from fusedepth.model.routes import CameraChoice
@@ -35,15 +35,20 @@ class ModelSubject:
         self.name, self.model, self.cameras = name, model, cameras
 
     def depth_m(self, frame: Frame, truth: Truth) -> np.ndarray:
-        image = frame.pixels(truth)
-        if not same_aspect(image.shape[1::-1], truth.depth_m.shape[::-1]):
-            raise UserError(f"{frame.image}: its ground truth has another shape, {truth.depth_m.shape}.")
         known = truth.rig.left if truth.rig else truth.lens
-        is_usable = known and self.model.info.is_metric
-        choice = (
-            CameraChoice(known) if is_usable else self.cameras.choice_for(image.shape[1::-1], self.model.info.lenses)
-        )
-        return resized_depth(self.model.depth_for(image, choice), truth.depth_m.shape)
+
+        def choice_for(size: Size) -> CameraChoice:
+            if known and self.model.info.is_metric:
+                return CameraChoice(known, resized=True)
+            return self.cameras.choice_for(size, self.model.info.lenses)
+
+        try:
+            depth_m = self.model.depth_for(frame.image if truth.image is None else truth.image, choice_for)
+        except UserError as error:
+            raise error if str(frame.image) in str(error) else UserError(f"{frame.image}: {error}") from None
+        if not same_aspect(depth_m.shape[::-1], truth.depth_m.shape[::-1]):
+            raise UserError(f"{frame.image}: its ground truth has another shape, {truth.depth_m.shape}.")
+        return resized_depth(depth_m, truth.depth_m.shape)
 
     def notes(self, frames: list[Frame]) -> list[str]:
         seen, tested = set(self.model.info.sequences), {frame.sequence for frame in frames}

@@ -102,11 +102,11 @@ class Model(ABC):
     def require_metres(self) -> None:
         require_metres(self.info.is_metric)
 
-    def estimate_for(self, image: ImageLike, choice: CameraChoice) -> Estimate:
+    def estimate_for(self, image: ImageLike, choice: CameraChoice | Callable[[Size], CameraChoice]) -> Estimate:
         given = self.prepare(image, choice)
         return self.estimate_from(given, self.run([given])[0])
 
-    def depth_for(self, image: ImageLike, choice: CameraChoice) -> np.ndarray:
+    def depth_for(self, image: ImageLike, choice: CameraChoice | Callable[[Size], CameraChoice]) -> np.ndarray:
         return self.estimate_for(image, choice).distance
 
     def route(self, size: Size, choice: CameraChoice, exif: Exif = NO_EXIF) -> Route:
