@@ -15,7 +15,7 @@ import onnx
 import onnxruntime
 import pytest
 import torch
-from helpers import RIG, RawRig, relative_gap, tiny_options, with_lens
+from helpers import FIXTURES, RIG, RawRig, relative_gap, tiny_options, with_lens
 from PIL import Image
 
 import fusedepth
@@ -102,6 +102,14 @@ def test_a_damaged_graph_is_refused(exported, tmp_path):
         with pytest.raises(fusedepth.UserError, match="damaged"):
             fusedepth.load(tmp_path / "a.onnx")
     (tmp_path / "a.onnx").write_bytes(whole[:-22])
+    with pytest.raises(fusedepth.UserError, match="damaged"):
+        fusedepth.load(tmp_path / "a.onnx")
+
+
+def test_a_version_1_graph_with_a_zeroed_stretch_is_refused(tmp_path):
+    whole = (FIXTURES / "format-1/model.onnx").read_bytes()
+    weights = max((one.raw_data for one in onnx.load_from_string(whole).graph.initializer), key=len)
+    (tmp_path / "a.onnx").write_bytes(whole.replace(weights, bytes(len(weights))))
     with pytest.raises(fusedepth.UserError, match="damaged"):
         fusedepth.load(tmp_path / "a.onnx")
 

@@ -12,6 +12,7 @@ import pytest
 import safetensors.torch
 import torch
 from helpers import FIXTURES
+from PIL import Image
 from safetensors import safe_open
 
 import fusedepth
@@ -41,12 +42,11 @@ def leave_unfinished(folder, tensors, metadata, data):
     )
 
 
-@pytest.mark.parametrize("name", ["model.safetensors", "model.onnx"])
-def test_a_version_1_model_gives_its_depth(name):
-    model = fusedepth.load(FORMAT_1 / name, device="cpu", precision="float32")
-    assert model.predict(FORMAT_1 / "image.png", resized=True) == pytest.approx(
-        np.load(FORMAT_1 / "depth_m.npy"), rel=0.01
-    )
+def test_a_version_1_model_and_its_graph_give_their_depth():
+    model, image = fusedepth.load(FORMAT_1, device="cpu", precision="float32"), Image.open(FORMAT_1 / "image.png")
+    assert model.predict(image, resized=True) == pytest.approx(np.load(FORMAT_1 / "depth_m.npy"), rel=0.01)
+    frame = image.resize((320, 96))  # the graph's own size, so that neither resamples it twice
+    assert fusedepth.load(FORMAT_1 / "model.onnx").predict(frame) == pytest.approx(model.predict(frame), rel=1e-3)
 
 
 def test_a_version_1_vit_gives_its_depth(vit_weights, tmp_path):
