@@ -19,7 +19,8 @@ from fusedepth.media.images import decode_image, images_in
 from fusedepth.model.file import read_model, write_tensors
 from fusedepth.model.info import MODEL
 from fusedepth.recordings.source import Source
-from fusedepth.training.material import Amounts, checked_recordings, gather
+from fusedepth.training.footage import checked_recordings
+from fusedepth.training.material import Amounts, gather
 from fusedepth.training.presets import PRESETS
 from fusedepth.training.request import Request
 from fusedepth.training.run import new_run
@@ -152,4 +153,4 @@ def run_of(data, folder, config=TINY, device="cpu", **options):
 
 def material_of(data, config=TINY, **options):
     recordings = checked_recordings(Request(source=Source(data=data, **options), config=config))
-    return gather(recordings, config, config.size, Amounts())
+    return gather(recordings, config, config.size, None, Amounts())

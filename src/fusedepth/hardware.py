@@ -3,8 +3,11 @@
 import re
 import shutil
 import sysconfig
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
+from threading import Lock
 
 import torch
 
@@ -95,3 +98,22 @@ def describe(device: torch.device) -> str:
     if device.type == "cuda":
         return torch.cuda.get_device_name(device)
     return "Apple GPU" if device.type == "mps" else f"CPU, {torch.get_num_threads()} threads"
+
+
+_SHARING_THREADS = Lock()  # the count is the process's: two callers would each restore the other's
+
+
+@contextmanager
+def lanes(device: torch.device, most: int) -> Iterator[int]:
+    """How many images to work on at once. Threads that share one image stall whenever decoding takes a core."""
+    if device.type != "cpu" or not _SHARING_THREADS.acquire(blocking=False):
+        yield 1
+        return
+    threads = torch.get_num_threads()
+    count = min(threads, most)
+    try:
+        torch.set_num_threads(threads // count)
+        yield count
+    finally:
+        torch.set_num_threads(threads)
+        _SHARING_THREADS.release()

@@ -8,7 +8,7 @@ from typer import Option
 
 from fusedepth.cli import options
 
-Presets = StrEnum("Presets", ["accurate", "fast", "paper"])
+Presets = StrEnum("Presets", ["best", "accurate", "fast", "paper"])
 
 
 def train(

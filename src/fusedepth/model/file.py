@@ -59,6 +59,10 @@ def read_tensors(kind: Kind, path: Path) -> tuple[dict[str, Tensor], dict[str, s
     return tensors, metadata
 
 
+def read_info(path: Path) -> ModelInfo:
+    return info_from(read_tensors(MODEL, path)[1], path)
+
+
 def read_model(path: Path) -> tuple[DepthNetwork, ModelInfo]:
     weights, metadata = read_tensors(MODEL, path)
     info = info_from(metadata, path)

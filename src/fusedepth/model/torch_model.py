@@ -1,7 +1,7 @@
 """Running a model file in PyTorch."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from threading import Lock
 
@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from fusedepth.geometry.view import View
-from fusedepth.hardware import memory_format, uses_bfloat16
+from fusedepth.hardware import lanes, memory_format, uses_bfloat16
 from fusedepth.model.folding import with_norms_folded
 from fusedepth.model.info import ModelInfo
 from fusedepth.model.model import Input, Model, Outputs
@@ -21,7 +21,6 @@ from fusedepth.network.depth_network import DepthNetwork
 from fusedepth.replay import Replay, can_replay
 
 MAX_LANES = 4  # more would queue for the interpreter
-_SHARING_THREADS = Lock()  # the count is the process's: two callers would each restore the other's
 
 
 class TorchModel(Model):
@@ -56,20 +55,8 @@ class TorchModel(Model):
         # time, since a large photo in floats takes over half a gigabyte.
         return cv2.merge([view.resample(channel.astype(np.float32)) for channel in cv2.split(frame)])
 
-    @contextmanager
-    def lanes(self) -> Iterator[int]:
-        """On the CPU, several images at once: threads that share one image stall whenever decoding takes a core."""
-        if self.device.type != "cpu" or not _SHARING_THREADS.acquire(blocking=False):
-            yield 1
-            return
-        threads = torch.get_num_threads()
-        count = min(threads, MAX_LANES)
-        try:
-            torch.set_num_threads(threads // count)
-            yield count
-        finally:
-            torch.set_num_threads(threads)
-            _SHARING_THREADS.release()
+    def lanes(self) -> AbstractContextManager[int]:
+        return lanes(self.device, MAX_LANES)
 
     @torch.inference_mode()
     def run(self, inputs: list[Input]) -> list[Outputs]:

@@ -7,12 +7,14 @@ from torch import Tensor, nn
 
 from fusedepth.errors import UserError
 from fusedepth.hardware import memory_format
+from fusedepth.network.backbones import ENCODER_ERRORS, build_encoder
 from fusedepth.network.config import NetworkConfig
 from fusedepth.network.coordconv import coordinates_from_extent
 from fusedepth.network.decoder import DecoderLevel
-from fusedepth.network.encoders import build_encoder
 from fusedepth.network.fusion import FusedLevel
+from fusedepth.network.layers import bilinear
 from fusedepth.network.refinement import PlainHeads, Refinement
+from fusedepth.network.vit import FrozenViT
 
 MIN_LOGIT = -12.0  # keeps q above zero, and so depth finite
 
@@ -48,17 +50,35 @@ class DepthNetwork(nn.Module):
         self.max_q.fill_(max_q)
         self.start_logit.fill_(math.log(start_q / (max_q - start_q)))
 
-    def forward(self, image: Tensor, extent: Tensor) -> list[Tensor]:
-        """A (B, 3, H, W) image in 0..1 and its (B, 4) `Camera.extent` -> float32 q at strides 1, 2, 4 and 8.
+    def forward(self, image: Tensor, extent: Tensor, tokens: Tensor | None = None) -> list[Tensor]:
+        """A (B, 3, H, W) image in 0..1 and its (B, 4) `Camera.extent` -> float32 q at four scales, finest first.
 
-        Each is (B, 1, h, w), or (B, 2, h, w) with the right view's map second.
+        Each is (B, 1, h, w), or (B, 2, h, w) with the right view's map second. The finest has the image's size.
+        With a frozen encoder, the picture and the tokens that it made of the image may stand in for it.
         """
-        pyramid = self.encoder(image.contiguous(memory_format=memory_format(image.device)))
+        size = image.shape[-2:]
+        if isinstance(self.encoder, FrozenViT) and tokens is None:
+            image, tokens = self.encoder.encode(image)
+        image = image.contiguous(memory_format=memory_format(image.device))
+        pyramid = self.encoder(image, tokens) if self.config.frozen else self.encoder(image)
         coordinates = [coordinates_from_extent(extent, *level.shape[-2:]) for level in pyramid]
         features = [fuse(pyramid, where) for fuse, where in zip(self.fusion, coordinates)]
         for level in reversed(range(len(self.decoder))):
             features[level] = self.decoder[level](features[level + 1], features[level], coordinates[level])
+        finest, *coarser = self.head(features, image.shape[-2:])
         return [
             self.max_q * (logits + self.start_logit).clamp(min=MIN_LOGIT).sigmoid()
-            for logits in self.head(features, image.shape[-2:])
+            for logits in (bilinear(finest, size), *coarser)
         ]
+
+    @torch.no_grad()
+    def try_out(self) -> None:
+        """Some encoders take only one size of image, which is best found before hours of footage are read."""
+        try:
+            self.eval()(torch.zeros(1, 3, 48, 80), torch.zeros(1, 4))
+        except ENCODER_ERRORS as error:
+            raise UserError(
+                f"Cannot use the encoder '{self.config.encoder}' on frames of any size: {str(error)[:200]} "
+                "Choose a plain ViT or a convolutional network."
+            ) from None
+        self.train()

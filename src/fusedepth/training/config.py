@@ -45,6 +45,7 @@ class Phase(Settings):
     regularise: bool = True
     """Whether the smoothness and occlusion terms are on."""
     zoom: bool = False
+    """Whether pictures are zoomed and cropped, or whole."""
 
 
 class Config(Settings):
@@ -65,6 +66,10 @@ class Config(Settings):
     """The network's width and height."""
     whole_picture: bool = True
     """Widen a raw camera's undistorted view until it holds the whole frame, or 124 degrees of it."""
+    tokens: Annotated[int, Field(ge=16, le=16_384)] = 736
+    """With a frozen encoder and no `size`, about how many tokens a frame gets. A run short of time takes fewer."""
+    views: Count | None = None
+    """How many augmented views a frozen encoder is run on, at most."""
     max_disparity: Positive | None = None
     """The largest disparity that the network can give, as a fraction of the width."""
     start_disparity: Positive | None = None
@@ -74,12 +79,14 @@ class Config(Settings):
     epochs: Positive | None = None
     minutes: Positive | None = None
     batch_size: Count | None = None
-    """Pairs a step on each device."""
+    """Pairs a step on each device; with a frozen encoder, crops."""
     learning_rate: Positive = 1e-3
     encoder_rate: Weight | None = None
     """A pretrained encoder's share of the learning rate. It follows the kind of encoder."""
     frozen_blocks: Annotated[int, Field(ge=0)] | None = None
     """How many of a pretrained ViT's first blocks stay as they are, which saves their backward pass."""
+    muon: bool = False
+    """Update the decoder's matrices with Muon. Everything else takes AdamW."""
     weight_decay: Weight = 0.01
     max_gradient_norm: Weight = 2.0
     """0 turns clipping off."""
@@ -105,6 +112,8 @@ class Config(Settings):
             raise ValueError("give only one of steps, epochs and minutes")
         if self.loss.left_right and not self.network.right_view:
             raise ValueError("loss.left_right needs network.right_view")
+        if self.network.frozen and (self.loss.warps or not self.loss.hints):
+            raise ValueError("with network.frozen, only hints teach: loss.appearance must be 0, and loss.hints not")
         ends = [phase.until for phase in self.phases]
         if ends != sorted(ends) or ends[-1] != 1:
             raise ValueError("phases must be in order, and the last must end at 1")

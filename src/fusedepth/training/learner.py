@@ -11,6 +11,7 @@ from fusedepth.hardware import can_compile, memory_format, uses_bfloat16
 from fusedepth.network.depth_network import DepthNetwork
 from fusedepth.replay import Replay, can_replay
 from fusedepth.training.config import Phase
+from fusedepth.training.muon import Muon, suits_muon
 from fusedepth.training.plan import Plan
 from fusedepth.training.schedule import phase_at, rate_factor
 from fusedepth.training.team import Team
@@ -39,6 +40,12 @@ class Learner:
         if plan.pretrained:
             network.encoder.freeze(plan.frozen_blocks)
         self.parameters = {name: weight for name, weight in network.named_parameters() if weight.requires_grad}
+        matrices: dict[str, Tensor] = {
+            name: weight
+            for name, weight in self.parameters.items()
+            if plan.muon and suits_muon(weight) and not name.startswith("encoder.backbone.")
+        }
+        self.muon = Muon(matrices, plan.weight_decay, torch.bfloat16 if self.bfloat16 else torch.float32)
         self.optimizer = torch.optim.AdamW(self._groups(), fused=True)
         self.statistics = [buffer for name, buffer in network.named_buffers() if "running_" in name]
 
@@ -54,6 +61,8 @@ class Learner:
         config = self.plan
         groups: dict[tuple[float, float], list[Tensor]] = {}
         for name, weight in self.parameters.items():
+            if name in self.muon.weights:
+                continue
             share = config.encoder_rate if config.pretrained and name.startswith("encoder.backbone.") else 1.0
             groups.setdefault((share, config.weight_decay * (weight.ndim > 1)), []).append(weight)
         return [{"params": group, "share": share, "weight_decay": decay} for (share, decay), group in groups.items()]
@@ -61,11 +70,17 @@ class Learner:
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, self.bfloat16, cache_enabled=False)
 
+    def _inputs(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor | None]:
+        tokens = (
+            batch.tokens.to(torch.bfloat16 if self.bfloat16 else torch.float32) if self.plan.network.frozen else None
+        )
+        return batch.network_input, batch.extent, tokens
+
     def predict(self, batch: Batch) -> Tensor:
         """The finest map, as the saved model would give it."""
         self.network.eval()
         with torch.no_grad(), self.autocast():
-            finest = self.network(batch.network_input, batch.extent)[0]
+            finest = self.network(*self._inputs(batch))[0]
         self.network.train()
         return finest
 
@@ -78,7 +93,7 @@ class Learner:
         batch = Batch(*tensors)
         self.optimizer.zero_grad()
         with self.autocast():
-            scales = self.forward(batch.network_input, batch.extent)
+            scales = self.forward(*self._inputs(batch))
         loss = self.loss(scales, batch, phase)
         # A loss can be non-finite while its gradients are not. This passes it on to them, and so to every rank.
         (loss * (1 + 0 * loss.detach())).backward()
@@ -90,10 +105,14 @@ class Learner:
         loss = self.backward(batch, progress)
         norm = nn.utils.get_total_norm([weight.grad for weight in self.parameters.values() if weight.grad is not None])
         finite = norm.isfinite()
+        rate, limit = (
+            self.plan.learning_rate * rate_factor(self.plan, progress),
+            self.plan.max_gradient_norm or torch.inf,
+        )
         for group in self.optimizer.param_groups:
-            group["lr"] = self.plan.learning_rate * group["share"] * rate_factor(self.plan, progress)
+            group["lr"] = rate * group["share"]
 
-        limit = self.plan.max_gradient_norm or torch.inf
+        self.muon.step(rate, torch.where(finite, (limit / norm).clamp(max=1), 0))
         if self.device.type != "mps":
             # The fused kernel's inputs for mixed precision skip and clip the step with no wait and no extra pass.
             vars(self.optimizer).update(found_inf=(~finite).float(), grad_scale=(norm / limit).clamp(min=1))
@@ -113,9 +132,11 @@ class Learner:
         tensors = {f"network/{name}": tensor for name, tensor in self.network.state_dict().items()}
         for name, weight in self.parameters.items():
             tensors |= {f"{kind}/{name}": tensor for kind, tensor in self.optimizer.state.get(weight, {}).items()}
-        return tensors
+        return tensors | {f"momentum/{name}": tensor for name, tensor in self.muon.momenta.items()}
 
     def restore_optimizer(self, tensors: dict[str, Tensor]) -> None:
+        for name, momentum in self.muon.momenta.items():
+            momentum.copy_(tensors[f"momentum/{name}"])
         for name, weight in self.parameters.items():
             if f"step/{name}" in tensors:
                 # The fused kernel needs the moments laid out in memory as their weights are.

@@ -9,25 +9,25 @@ from pydantic import BaseModel
 
 from fusedepth.dataset import dataset
 from fusedepth.dataset.dataset import Examples, Pair, hints_type, readable_pairs, with_hints
-from fusedepth.dataset.framing import network_rigs, whole_picture
+from fusedepth.dataset.features import ViewEncoder, cached_views
+from fusedepth.dataset.framing import network_rigs
 from fusedepth.dataset.holdout import MAX_JUDGED, hold_out, varied_sample
 from fusedepth.dataset.pixels import PairReader, Part
-from fusedepth.dataset.store import Store
+from fusedepth.dataset.store import GB, Store
 from fusedepth.dataset.variety import most_varied_first
 from fusedepth.errors import UserError
-from fusedepth.geometry.camera import Rig, Size
+from fusedepth.geometry.camera import Size
 from fusedepth.hints.stereo import StereoHints
-from fusedepth.inspection.footage import Footage, inspect_source, raise_faults
-from fusedepth.inspection.summary import summary_text
 from fusedepth.parallel import CORES
 from fusedepth.progress import say, say_some
-from fusedepth.recordings.source import Source
 from fusedepth.training.config import Config
-from fusedepth.training.request import Request
+from fusedepth.training.footage import Recordings
 
 PAIRS_PER_CORE_MINUTE, MIN_SAMPLED = 100, 200  # what a timed run can read while leaving most of its time for training
 MAX_VALIDATION_PAIRS = 4 * MAX_JUDGED
-HINTS_TIME = 0.17  # of what is left of a timed run
+MAX_SAMPLED = 12_000  # to choose a frozen encoder's views from
+MIN_VIEWS, VIEWS_PER_STEP = 8, 2  # a short run would not get to see more
+HINTS_TIME, ENCODING_TIME = 0.15, 0.33  # each of what is then left of a timed run
 WATCHED = 16  # training frames that stand in where nothing is held out
 
 
@@ -36,17 +36,15 @@ class Amounts(BaseModel, frozen=True):
 
     sampled: int | None = None
     hinted: int | None = None
+    views: int | None = None
 
-
-@dataclass(frozen=True)
-class Recordings:
-    training: list[Footage]
-    """The largest first: it decides the network's shape, and is the model's first camera."""
-    validation: list[Footage]
-
-    def rigs(self, config: Config) -> list[Rig]:
-        everything = self.training + self.validation
-        return [whole_picture(one.rectification) if config.whole_picture else one.rig for one in everything]
+    @classmethod
+    def at_most(cls, config: Config) -> "Amounts":
+        timed = config.minutes and max(MIN_SAMPLED, config.minutes * CORES * PAIRS_PER_CORE_MINUTE)
+        if not config.network.frozen:
+            return cls(sampled=int(timed) if timed else None)
+        views = config.views or (config.steps and max(MIN_VIEWS, VIEWS_PER_STEP * config.steps))
+        return cls(sampled=int(timed or MAX_SAMPLED), hinted=views, views=views)
 
 
 @dataclass(frozen=True)
@@ -57,74 +55,77 @@ class Material:
     validation: Examples
     is_held_out: bool
     """If not, `validation` is a sample of the training frames: fit to watch a run by, but not to pick by."""
+    views: np.ndarray | None
+    """The training pairs as a frozen encoder sees them."""
     amounts: Amounts
 
 
-def checked_recordings(request: Request) -> Recordings:
-    training = sorted(inspect_source(request.source), key=lambda one: -len(one.recording.pairs))
-    validation = inspect_source(_validation_source(request)) if request.validation else []
-    footage = training + validation
-    raise_faults(footage)
-    say(summary_text(footage))
-    if len({one.is_metric for one in footage}) > 1:
-        name = next(one.recording.name for one in footage if not one.is_metric)
-        raise UserError(f"{name}: has no calibration, but other recordings do. Give it one, or leave it out.")
-    trained_on = {path.resolve() for one in training for path in one.recording.files} if validation else set()
-    if shared := [path for one in validation for path in one.recording.files if path.resolve() in trained_on]:
-        raise UserError(f"{shared[0]}: is in the training footage too. Give --validation footage of its own.")
-    return Recordings(training, validation)
-
-
-def _validation_source(request: Request) -> Source:
-    """The same rig's footage, unless a manifest describes it."""
-    assert request.validation is not None
-    if request.validation.suffix.lower() == ".toml":
-        return Source(data=request.validation)
-    return request.source.model_copy(
-        update={"data": request.validation} | dict.fromkeys(("right", "list", "time_offset"))
-    )
-
-
-def first_amounts(config: Config) -> Amounts:
-    if not config.minutes:
-        return Amounts()
-    return Amounts(sampled=max(MIN_SAMPLED, int(config.minutes * CORES * PAIRS_PER_CORE_MINUTE)))
-
-
-def gather(recordings: Recordings, config: Config, size: Size, amounts: Amounts, end_s: float = math.inf) -> Material:
+def gather(
+    recordings: Recordings,
+    config: Config,
+    size: Size,
+    encoder: ViewEncoder | None,
+    amounts: Amounts,
+    end_s: float = math.inf,
+) -> Material:
     """At most `amounts`, and less if the run must be over by `end_s` on the monotonic clock."""
     store, count = Store(config.cache_gb), len(recordings.training)
-    footage = recordings.training + recordings.validation
-    readers = list(map(PairReader, footage, network_rigs(recordings.rigs(config), size)))
-    pair_bytes = max(reader.dtype.itemsize for reader in readers) + hints_type(size).itemsize * bool(config.loss.hints)
-    judged_bytes = MAX_VALIDATION_PAIRS * pair_bytes + MAX_JUDGED * hints_type(size).itemsize
-    fitting = max(store.free_bytes - judged_bytes, 0.6 * store.free_bytes) // pair_bytes
-    parts = _cached(readers[:count], min(amounts.sampled or math.inf, fitting), store)
+    readers = list(
+        map(PairReader, recordings.training + recordings.validation, network_rigs(recordings.rigs(config), size))
+    )
+    parts = _cached(readers[:count], min(amounts.sampled or math.inf, _fitting(readers, config)), store)
+    chosen = _cached(readers[count:], MAX_VALIDATION_PAIRS, store) if recordings.validation else []
+    pairs, judged, is_held_out = _split(parts, chosen, config)
+    validation = with_hints(judged, StereoHints(), store, len(judged))
+
+    training, views = Examples(pairs, None), None
+    if config.loss.hints:
+        most = max(len(parts), amounts.hinted or _most_views(len(pairs), encoder))
+        source = StereoHints(config.loss.thin_weight)
+        training = with_hints(pairs, source, store, most, _after(HINTS_TIME, end_s), len(parts))
+    if encoder:
+        usual = config.views or _most_views(len(training.pairs), encoder)
+        most = max(len(parts), min(amounts.views or usual, usual))
+        views = cached_views(training, encoder, config.augment, store, most, _after(ENCODING_TIME, end_s))
+    taken = Amounts(sampled=amounts.sampled, hinted=len(training.pairs), views=None if views is None else len(views))
+    return Material(parts, training, validation, is_held_out, views, taken)
+
+
+def _after(share: float, end_s: float) -> float:
+    return (1 - share) * time.monotonic() + share * end_s
+
+
+def _most_views(pairs: int, encoder: ViewEncoder | None) -> int:
+    if encoder is None:
+        return pairs
+    return min(16 * pairs, max(4 * pairs, 1200), 3000 if encoder.device.type == "cpu" else 10_000)
+
+
+def _fitting(readers: list[PairReader], config: Config) -> float:
+    """How many pairs leave room in the cache for their hints, the validation frames, and any encoded views."""
+    room = config.cache_gb * GB * (0.4 if config.network.frozen else 1)
+    hint_bytes = hints_type(readers[0].scene.rig.left.size).itemsize
+    pair_bytes = max(reader.dtype.itemsize for reader in readers) + hint_bytes * bool(config.loss.hints)
+    return max(room - MAX_VALIDATION_PAIRS * pair_bytes - MAX_JUDGED * hint_bytes, 0.6 * room) // pair_bytes
+
+
+def _split(parts: list[Part], chosen: list[Part], config: Config) -> tuple[list[Pair], list[Pair], bool]:
+    """The pairs to train on, the most varied first; those to judge by; and whether the two are apart."""
     pairs = readable_pairs(parts, config.thin)
     if repeats := sum(int((part.records["problem"] == b"").sum()) for part in parts) - len(pairs):
         say(f"Left out {repeats} near-identical pairs.")
-
     looks = dataset.looks(pairs)
-    kept, held = hold_out(looks, dataset.sequences(pairs), 0 if recordings.validation else config.holdout)
-    judged = [pairs[index] for index in (held if len(held) else varied_sample(looks, WATCHED))]
-    if recordings.validation:
-        judged = readable_pairs(_cached(readers[count:], MAX_VALIDATION_PAIRS, store), thin=False)
+    kept, held = hold_out(looks, dataset.sequences(pairs), 0 if chosen else config.holdout)
+    if chosen:
+        judged = readable_pairs(chosen, thin=False)
         judged = [judged[index] for index in varied_sample(dataset.looks(judged), MAX_JUDGED)]
-    validation = with_hints(judged, StereoHints(), store, len(judged))
+    else:
+        judged = [pairs[index] for index in (held if len(held) else varied_sample(looks, WATCHED))]
 
-    training = Examples(_most_varied_first([pairs[index] for index in kept], looks[kept]), None)
-    if config.loss.hints:
-        now_s, source = time.monotonic(), StereoHints(config.loss.thin_weight)
-        deadline_s = now_s + HINTS_TIME * (end_s - now_s)
-        training = with_hints(training.pairs, source, store, amounts.hinted or len(kept), deadline_s, len(parts))
-    taken = Amounts(sampled=amounts.sampled, hinted=len(training.pairs))
-    return Material(parts, training, validation, bool(len(held) or recordings.validation), taken)
-
-
-def _most_varied_first(pairs: list[Pair], looks: np.ndarray) -> list[Pair]:
-    """One from each recording leads, so that every rig is trained on however few pairs there is time for."""
-    leaders = sorted({pair.part.key: index for index, pair in enumerate(pairs)}.values())
-    return [pairs[index] for index in most_varied_first(looks, leaders)[0]]
+    # One from each recording leads, so that every rig is trained on however few pairs there is time for.
+    leaders = sorted({pairs[index].part.key: place for place, index in enumerate(kept)}.values())
+    order = kept[most_varied_first(looks[kept], leaders)[0]]
+    return [pairs[index] for index in order], judged, bool(len(held) or chosen)
 
 
 def _cached(readers: list[PairReader], most: float, store: Store) -> list[Part]:

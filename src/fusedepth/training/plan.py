@@ -2,21 +2,27 @@
 
 import math
 
+import numpy as np
 import torch
 
+from fusedepth.dataset.features import ViewEncoder, crop_columns
 from fusedepth.dataset.framing import network_size
 from fusedepth.dataset.pixels import Part
 from fusedepth.geometry.camera import Size, same_aspect
 from fusedepth.hardware import can_compile
 from fusedepth.model.info import ModelInfo
 from fusedepth.network.depth_network import DepthNetwork
-from fusedepth.network.encoders import ViTEncoder
+from fusedepth.network.vit import ViT
 from fusedepth.progress import warn
 from fusedepth.training.config import Config
+from fusedepth.training.material import ENCODING_TIME, Material
 from fusedepth.training.team import Team
 
 GPU_PIXELS, CPU_PIXELS = 640 * 192, 320 * 96
 GPU_BATCH, CPU_BATCH = 16, 4
+GPU_CROPS, CPU_CROPS = 32, 8
+ENOUGH_VIEWS = 700  # with fewer, more views are worth more than more tokens
+MAX_ENLARGING = 2.5  # times a frame's pixels
 GPU_FROZEN_BLOCKS, CPU_FROZEN_BLOCKS = 6, 9
 VIT_RATE, CONVOLUTION_RATE = 0.03, 0.5
 TRAINING_BYTES_PER_PIXEL = 2500  # a generous bound for activations and their gradients
@@ -35,27 +41,42 @@ class Plan(Config):
     compile: bool
 
 
-def choose_size(config: Config, frame: Size, parent: ModelInfo | None, device: torch.device) -> Size:
+def choose_size(
+    config: Config, frame: Size, parent: ModelInfo | None, device: torch.device, encoder: ViewEncoder | None
+) -> Size:
     """A fine-tuned model keeps its parent's size, and so its speed."""
+    multiple = encoder.encoder.patch_px if encoder else 16
     if config.size:
         return config.size
     if parent:
         size = parent.cameras[0].view.camera.size
-        return size if same_aspect(size, frame) else network_size(frame, math.prod(size), 16)
-    return network_size(frame, min(CPU_PIXELS if device.type == "cpu" else GPU_PIXELS, math.prod(frame)), 16)
+        return size if same_aspect(size, frame) else network_size(frame, math.prod(size), multiple)
+    if not encoder:
+        return network_size(frame, min(CPU_PIXELS if device.type == "cpu" else GPU_PIXELS, math.prod(frame)), multiple)
+
+    # A few fixed steps, so that a machine which is a little busier still finds its footage cached.
+    tokens = config.tokens * np.array([1, 0.75, 0.55, 0.4, 0.3])
+    if config.minutes:
+        in_time = encoder.views_per_s(tokens) * 60 * config.minutes * ENCODING_TIME
+        tokens = tokens[min(np.sum(in_time < ENOUGH_VIEWS), len(tokens) - 1) :]
+    pixels = min(max(tokens[0], config.network.min_tokens) * multiple**2, MAX_ENLARGING * math.prod(frame))
+    return network_size(frame, pixels, multiple)
 
 
-def make_plan(config: Config, network: DepthNetwork, parts: list[Part], pairs: int, team: Team) -> Plan:
-    size, on_cpu = parts[0].scene.rig.left.size, team.device.type == "cpu"
-    batch_size = config.batch_size or _batch_size(size, team.device)
+def make_plan(config: Config, network: DepthNetwork, material: Material, team: Team) -> Plan:
+    parts, on_cpu = material.parts, team.device.type == "cpu"
+    size = parts[0].scene.rig.left.size
+    batch_size = config.batch_size or _batch_size(config, size, team.device)
     steps = (
-        None if config.minutes else config.steps or math.ceil(_images(config, pairs, on_cpu) / batch_size / team.size)
+        None
+        if config.minutes
+        else config.steps or math.ceil(_samples(config, material, on_cpu) / batch_size / team.size)
     )
     is_long = (config.minutes or 0) >= COMPILE_FROM_MINUTES or (
         (steps or 0) * batch_size * math.prod(size) >= COMPILE_FROM_IMAGES * GPU_PIXELS
     )
     unless_stated = {
-        "encoder_rate": VIT_RATE if isinstance(network.encoder, ViTEncoder) else CONVOLUTION_RATE,
+        "encoder_rate": VIT_RATE if isinstance(network.encoder, ViT) else CONVOLUTION_RATE,
         "frozen_blocks": CPU_FROZEN_BLOCKS if on_cpu else GPU_FROZEN_BLOCKS,
         "compile": is_long and team.device.type == "cuda" and can_compile(team.device),
     }
@@ -65,14 +86,21 @@ def make_plan(config: Config, network: DepthNetwork, parts: list[Part], pairs: i
     )
 
 
-def _batch_size(size: Size, device: torch.device) -> int:
+def _batch_size(config: Config, size: Size, device: torch.device) -> int:
+    if config.network.frozen:
+        return CPU_CROPS if device.type == "cpu" else GPU_CROPS
     if device.type != "cuda":
         return CPU_BATCH if device.type == "cpu" else GPU_BATCH
     free_bytes = 0.8 * torch.cuda.mem_get_info(device)[0] - 1e9
     return max(1, min(GPU_BATCH, int(free_bytes / (math.prod(size) * TRAINING_BYTES_PER_PIXEL))))
 
 
-def _images(config: Config, pairs: int, on_cpu: bool) -> float:
+def _samples(config: Config, material: Material, on_cpu: bool) -> float:
+    pairs = len(material.training.pairs)
+    if material.views is not None:
+        cropped, whole = crop_columns(material.views)
+        usual = np.clip((25 if on_cpu else 60) * len(material.views), 8000, 10**5 if on_cpu else 10**6)
+        return config.epochs * pairs * whole / cropped if config.epochs else float(usual)
     if config.epochs:
         return config.epochs * pairs
     return min(max(20 * pairs, 4000), 60_000) if on_cpu else min(max(150 * pairs, 30_000), 10**6)

@@ -6,12 +6,32 @@ from typing import Any
 from fusedepth.dataset.augment import AugmentConfig
 from fusedepth.errors import UserError
 from fusedepth.files import read_toml
+from fusedepth.model.file import read_info
+from fusedepth.model.loading import locate_model
+from fusedepth.network.backbones import is_vit
 from fusedepth.network.config import NetworkConfig
 from fusedepth.training.config import Config, LossConfig, Phase
 from fusedepth.training.request import flattened
 
+# Training through the encoder, for one that is not a pretrained ViT.
+TUNED = Config()
+FROZEN = Config(
+    network=NetworkConfig(
+        frozen=True, fused_widths=(8, 24, 64, 64, 64), decoder_widths=(8, 24, 48, 48), refinement_widths=(8,)
+    ),
+    loss=LossConfig(appearance=0, smoothness=0, thin_weight=6),
+    augment=AugmentConfig(recolour=0.5, brightness=(0.45, 1.7), max_zoom=1.4),
+    phases=(Phase(until=0.9, scales=3, zoom=True), Phase(scales=3)),
+    learning_rate=2e-3,
+    muon=True,
+    weight_decay=0.05,
+)
+
 PRESETS = {
-    "accurate": Config(),
+    "best": FROZEN.changed(
+        {"network": {"encoder": "vit_base_patch14_dinov2.lvd142m", "token_width": 192}, "tokens": 1400}
+    ),
+    "accurate": FROZEN,
     "fast": Config(
         network=NetworkConfig(
             encoder="mobilenetv3_large_100.ra_in1k",
@@ -53,6 +73,8 @@ PRESETS = {
 
 # A ViT learns little from an afternoon's footage alone.
 SCRATCH_ENCODER = "resnet18"
+# Settings that only training through the encoder has.
+TUNING_KEYS = {"encoder_rate", "frozen_blocks", "loss.appearance", "loss.left_right", "loss.mask_unseen"}
 FINE_TUNING_RATE = 0.3  # of the preset's
 
 
@@ -62,18 +84,32 @@ def build_config(preset: str, file: Path | None, options: dict[str, Any]) -> tup
         raise UserError(f"--preset must be one of {', '.join(PRESETS)}, not {preset!r}.")
     layers = [(read_toml(file), str(file))] if file else []
     layers.append((options, "options"))
-    config = PRESETS[preset]
+    stated = {key: value for changes, _ in layers for key, value in flattened(changes).items()}
+    config = _recipe(PRESETS[preset], stated)
     for changes, source in layers:
         config = config.changed(changes, source)
-    stated = {key for changes, _ in layers for key in flattened(changes)}
 
     if config.encoder_weights and (config.init or not config.pretrained):
         raise UserError("--encoder-weights applies only to a pretrained encoder, and not with --init.")
-    if config.init:
-        if options.get("network") or "pretrained" in options:
-            raise UserError("--init takes its network from the model, so it cannot be combined with network options.")
-        if "learning_rate" not in stated:
-            config = config.changed({"learning_rate": FINE_TUNING_RATE * config.learning_rate})
-    elif preset == "accurate" and not config.pretrained and "network.encoder" not in stated:
-        config = config.changed({"network": {"encoder": SCRATCH_ENCODER}})
+    if config.init and (options.get("network") or "pretrained" in options):
+        raise UserError("--init takes its network from the model, so it cannot be combined with network options.")
+    if config.init and "learning_rate" not in stated:
+        config = config.changed({"learning_rate": FINE_TUNING_RATE * config.learning_rate})
     return config, tuple(sorted(stated))
+
+
+def _recipe(preset: Config, stated: dict[str, Any]) -> Config:
+    """The preset, or the recipe that suits the network which the user has asked for in its place."""
+    if isinstance(init := stated.get("init"), str):
+        network = read_info(locate_model(init)).network
+        base = preset if preset.network.frozen == network.frozen else FROZEN if network.frozen else TUNED
+        return base if not network.frozen else base.changed({"network": network.model_dump()})
+    if not preset.network.frozen or stated.get("network.frozen") is True:
+        return preset
+    if stated.get("pretrained") is False:
+        return TUNED.changed({"network": {"encoder": SCRATCH_ENCODER}})
+    encoder = str(stated.get("network.encoder", preset.network.encoder))
+    is_tuned = "network.frozen" in stated or TUNING_KEYS & stated.keys() or stated.get("loss.hints") == 0
+    return (
+        TUNED.changed({"network": {"encoder": preset.network.encoder}}) if is_tuned or not is_vit(encoder) else preset
+    )

@@ -1,10 +1,12 @@
 """A run that is ready for the loop: a new one, or one that goes on from its checkpoint."""
 
 import time
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 
-from fusedepth.dataset.batches import Loader, PairLoader, Share
+from fusedepth.dataset.batches import Batch, Loader, PairLoader, Share
+from fusedepth.dataset.features import CropLoader, ViewEncoder
 from fusedepth.errors import UserError
 from fusedepth.hardware import describe
 from fusedepth.inspection.picture import save_check_picture
@@ -13,11 +15,13 @@ from fusedepth.model.info import ModelInfo
 from fusedepth.model.loading import locate_model
 from fusedepth.network.depth_network import DepthNetwork
 from fusedepth.network.pretrained import encoder_weights_file
+from fusedepth.network.vit import FrozenViT
 from fusedepth.progress import say, warn
 from fusedepth.training.config import Config
+from fusedepth.training.footage import checked_recordings
 from fusedepth.training.learner import Learner
 from fusedepth.training.losses import total_loss
-from fusedepth.training.material import Material, checked_recordings, first_amounts, gather
+from fusedepth.training.material import Amounts, Material, gather
 from fusedepth.training.plan import choose_size, make_plan
 from fusedepth.training.request import Request
 from fusedepth.training.run_folder import FIX, Checkpoint, RunFolder
@@ -51,13 +55,14 @@ def new_run(request: Request, folder: RunFolder, team: Team, started_s: float) -
     network, parent = _starting_network(config, folder)
     if parent and parent.cameras[0].mask_png and not recordings.training[0].masks:
         warn(f"{config.init} was trained with a mask. If the same things are in view, pass --mask again.")
-    size = choose_size(config, recordings.rigs(config)[0].left.size, parent, team.device)
+    frame, encoder = recordings.rigs(config)[0].left.size, _view_encoder(network, config, team)
+    size = team.from_leader(lambda: choose_size(config, frame, parent, team.device, encoder))
 
-    take_in = partial(gather, recordings, config, size)
+    take_in = partial(gather, recordings, config, size, encoder)
     material = team.after_leader(
-        lambda: take_in(first_amounts(config), end_of(config, started_s)), lambda done: done.amounts, take_in
+        lambda: take_in(Amounts.at_most(config), end_of(config, started_s)), lambda done: done.amounts, take_in
     )
-    plan = team.from_leader(lambda: make_plan(config, network, material.parts, len(material.training.pairs), team))
+    plan = team.from_leader(lambda: make_plan(config, network, material, team))
     reference_m = material.parts[0].scene.rig.baseline_m
     # A fine-tuned network keeps its own predictions, within a range that now covers the new footage.
     start_q = network.start_q if parent else plan.start_disparity / reference_m
@@ -66,7 +71,7 @@ def new_run(request: Request, folder: RunFolder, team: Team, started_s: float) -
     inputs = Inputs.of(recordings.training, material.parts)
     earlier = parent.sequences if parent else []
     state = RunState(request=request, plan=plan, amounts=material.amounts, inputs=inputs, earlier_sequences=earlier)
-    run = _assembled(network, state, material, folder, team, started_s)
+    run = _assembled(network, encoder, state, material, folder, team, started_s)
     team.from_leader(lambda: folder.start(state))
     team.from_leader(lambda: save_check_picture(folder.check_picture, recordings.training))
     return run
@@ -81,13 +86,14 @@ def resumed_run(checkpoint: Checkpoint, folder: RunFolder, team: Team, started_s
 
     recordings = checked_recordings(state.request)
     refuse_changes(Inputs.of(recordings.training))  # before the footage is read
-    material = gather(recordings, state.plan, state.plan.size, state.amounts)
-    refuse_changes(Inputs.of(recordings.training, material.parts))
-
     network = DepthNetwork(state.plan.network)
     network.load_state_dict({name: checkpoint.tensors[f"network/{name}"] for name in network.state_dict()})
+    encoder = _view_encoder(network, state.plan, team)
+    material = gather(recordings, state.plan, state.plan.size, encoder, state.amounts)
+    refuse_changes(Inputs.of(recordings.training, material.parts))
+
     say(f"Resuming from step {state.step}.")
-    run = _assembled(network, state, material, folder, team, started_s - state.elapsed_s)
+    run = _assembled(network, encoder, state, material, folder, team, started_s - state.elapsed_s)
     run.learner.restore_optimizer(checkpoint.tensors)
     return run
 
@@ -95,7 +101,9 @@ def resumed_run(checkpoint: Checkpoint, folder: RunFolder, team: Team, started_s
 def _starting_network(config: Config, folder: RunFolder) -> tuple[DepthNetwork, ModelInfo | None]:
     if not config.init:
         weights = encoder_weights_file(config.network.encoder, config.encoder_weights) if config.pretrained else None
-        return DepthNetwork(config.network, weights), None
+        network = DepthNetwork(config.network, weights)
+        network.try_out()
+        return network, None
     path = locate_model(config.init)
     if path.resolve() == folder.model.resolve():
         raise UserError(
@@ -104,19 +112,38 @@ def _starting_network(config: Config, folder: RunFolder) -> tuple[DepthNetwork, 
     return read_model(path)
 
 
+def _view_encoder(network: DepthNetwork, config: Config, team: Team) -> ViewEncoder | None:
+    return (
+        ViewEncoder(network.encoder, team.device, config.precision) if isinstance(network.encoder, FrozenViT) else None
+    )
+
+
 def _assembled(
-    network: DepthNetwork, state: RunState, material: Material, folder: RunFolder, team: Team, started_s: float
+    network: DepthNetwork,
+    encoder: ViewEncoder | None,
+    state: RunState,
+    material: Material,
+    folder: RunFolder,
+    team: Team,
+    started_s: float,
 ) -> Run:
     plan, share = state.plan, Share(state.plan.seed, state.plan.batch_size, team.rank, team.size)
     loss = partial(total_loss, config=plan.loss, reference_m=material.parts[0].scene.rig.baseline_m)
-    loader = PairLoader(material.training, plan.augment, share, team.device, views=1 + plan.loss.warps)
-    judged = PairLoader(material.validation, plan.augment, share, team.device)
-    validator = Validator(material.validation.pairs, judged.plain_batches, material.is_held_out)
+    loader: Loader = PairLoader(material.training, plan.augment, share, team.device, views=1 + plan.loss.warps)
+    judged: Callable[[], Iterable[Batch]] = PairLoader(
+        material.validation, plan.augment, share, team.device
+    ).plain_batches
+    learnt_from = f"{len(material.training.pairs)} pairs"
+    if encoder and material.views is not None:
+        loader = CropLoader(material.views, plan.augment, share, team.device)
+        judged = partial(iter, encoder.each(material.validation) if team.leads else [])
+        learnt_from = f"{len(material.views)} views of {min(len(material.views), len(material.training.pairs))} pairs"
+    validator = Validator(material.validation.pairs, judged, material.is_held_out)
 
     held_out = len(material.validation.pairs) if material.is_held_out else "none"
     length = f"{plan.steps} steps" if plan.steps else f"{plan.minutes:g} minutes"
     say(
-        f"Training {plan.network.encoder} at {plan.size[0]}x{plan.size[1]} on {len(material.training.pairs)} pairs "
+        f"Training {plan.network.encoder} at {plan.size[0]}x{plan.size[1]} on {learnt_from} "
         f"({held_out} held out), {length}, batch {plan.batch_size}, on {team.size} x {describe(team.device)}."
     )
     learner = Learner(network, plan, loss, team)
@@ -124,7 +151,7 @@ def _assembled(
 
 
 def _description(state: RunState, material: Material) -> ModelInfo:
-    plan, pairs = state.plan, material.training.pairs
+    plan, pairs = state.plan, material.training.pairs[: material.amounts.views]
     used = {pair.part.key for pair in pairs}
     cameras = (
         trained_camera(one.footage, one.scene.rig, one.scene.valid[0]) for one in material.parts if one.key in used
@@ -135,7 +162,7 @@ def _description(state: RunState, material: Material) -> ModelInfo:
         is_metric=material.parts[0].footage.is_metric,
         sequences=sorted({*(pair.sequence for pair in pairs), *state.earlier_sequences}),
         post_process=plan.post_process,
-        max_zoom=plan.augment.max_zoom if any(phase.zoom for phase in plan.phases) else 1.0,
+        max_zoom=plan.augment.max_zoom if plan.network.frozen or any(phase.zoom for phase in plan.phases) else 1.0,
         # A model gets shared, and the paths on this machine are nobody else's business.
         training=plan.model_dump(exclude={"init", "encoder_weights"}),
     )

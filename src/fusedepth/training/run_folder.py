@@ -12,8 +12,8 @@ from torch import Tensor
 
 from fusedepth.errors import UserError
 from fusedepth.files import write_bytes
-from fusedepth.model.file import read_tensors, write_tensors
-from fusedepth.model.info import MODEL, MODEL_NAME, Kind, info_from
+from fusedepth.model.file import read_info, read_tensors, write_tensors
+from fusedepth.model.info import MODEL_NAME, Kind
 from fusedepth.training.board import EVENTS_PATTERN
 from fusedepth.training.migrations import migrated_state
 from fusedepth.training.request import Request
@@ -59,7 +59,7 @@ class RunFolder:
     def read_checkpoint(self) -> Checkpoint:
         tensors, metadata = read_tensors(CHECKPOINT, self.checkpoint)
         version = CHECKPOINT.version(metadata, self.checkpoint)
-        model = info_from(read_tensors(MODEL, self.model)[1], self.model) if self.model.exists() else None
+        model = read_info(self.model) if self.model.exists() else None
         try:
             values = migrated_state(json.loads(metadata[CHECKPOINT.key]), version, model)
             return Checkpoint(tensors, RunState.model_validate(values))

@@ -1,0 +1,49 @@
+"""A request's recordings, inspected and found fit to train on."""
+
+from dataclasses import dataclass
+
+from fusedepth.dataset.framing import whole_picture
+from fusedepth.errors import UserError
+from fusedepth.geometry.camera import Rig
+from fusedepth.inspection.footage import Footage, inspect_source, raise_faults
+from fusedepth.inspection.summary import summary_text
+from fusedepth.progress import say
+from fusedepth.recordings.source import Source
+from fusedepth.training.config import Config
+from fusedepth.training.request import Request
+
+
+@dataclass(frozen=True)
+class Recordings:
+    training: list[Footage]
+    """The largest first: it decides the network's shape, and is the model's first camera."""
+    validation: list[Footage]
+
+    def rigs(self, config: Config) -> list[Rig]:
+        everything = self.training + self.validation
+        return [whole_picture(one.rectification) if config.whole_picture else one.rig for one in everything]
+
+
+def checked_recordings(request: Request) -> Recordings:
+    training = sorted(inspect_source(request.source), key=lambda one: -len(one.recording.pairs))
+    validation = inspect_source(_validation_source(request)) if request.validation else []
+    footage = training + validation
+    raise_faults(footage)
+    say(summary_text(footage))
+    if len({one.is_metric for one in footage}) > 1:
+        name = next(one.recording.name for one in footage if not one.is_metric)
+        raise UserError(f"{name}: has no calibration, but other recordings do. Give it one, or leave it out.")
+    trained_on = {path.resolve() for one in training for path in one.recording.files} if validation else set()
+    if shared := [path for one in validation for path in one.recording.files if path.resolve() in trained_on]:
+        raise UserError(f"{shared[0]}: is in the training footage too. Give --validation footage of its own.")
+    return Recordings(training, validation)
+
+
+def _validation_source(request: Request) -> Source:
+    """The same rig's footage, unless a manifest describes it."""
+    assert request.validation is not None
+    if request.validation.suffix.lower() == ".toml":
+        return Source(data=request.validation)
+    return request.source.model_copy(
+        update={"data": request.validation} | dict.fromkeys(("right", "list", "time_offset"))
+    )
