@@ -32,6 +32,7 @@ TINY = PRESETS["fast"].changed(
     {
         "network": {"encoder": "test_resnet"},
         "pretrained": False,
+        "taught": False,
         "size": (112, 32),
         "batch_size": 8,
         "learning_rate": 4e-3,
@@ -153,4 +154,4 @@ def run_of(data, folder, config=TINY, device="cpu", **options):
 
 def material_of(data, config=TINY, **options):
     recordings = checked_recordings(Request(source=Source(data=data, **options), config=config))
-    return gather(recordings, config, config.size, None, Amounts())
+    return gather(recordings, config, config.size, torch.device("cpu"), None, Amounts())

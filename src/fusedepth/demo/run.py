@@ -25,7 +25,9 @@ from fusedepth.training.request import Request
 from fusedepth.training.train import train
 
 TRAINING_SEEDS, TEST_SEEDS = range(400), range(100_000, 100_040)
-CONFIG = PRESETS["fast"].changed({"pretrained": False, "size": (208, 64), "minutes": 2.3, "learning_rate": 4e-3})
+CONFIG = PRESETS["fast"].changed(
+    {"pretrained": False, "taught": False, "size": (208, 64), "minutes": 2.3, "learning_rate": 4e-3}
+)
 SPAN_M = (3.0, 60.0)
 MARKER = ".fusedepth-demo"
 

@@ -61,6 +61,10 @@ class Config(Settings):
     """A local safetensors file to take the encoder's weights from, instead of the hub."""
     init: str | None = None
     """A model to fine-tune. Its network replaces `network`."""
+    teacher: str | None = None
+    """A model whose depth fills in the hints."""
+    taught: bool = False
+    """With no `teacher`, train one first."""
 
     size: tuple[Side, Side] | None = None
     """The network's width and height."""
@@ -114,6 +118,8 @@ class Config(Settings):
             raise ValueError("loss.left_right needs network.right_view")
         if self.network.frozen and (self.loss.warps or not self.loss.hints):
             raise ValueError("with network.frozen, only hints teach: loss.appearance must be 0, and loss.hints not")
+        if (self.teacher or self.taught) and not self.loss.hints:
+            raise ValueError("a teacher gives hints, but this recipe's loss.hints is 0")
         ends = [phase.until for phase in self.phases]
         if ends != sorted(ends) or ends[-1] != 1:
             raise ValueError("phases must be in order, and the last must end at 1")

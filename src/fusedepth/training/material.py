@@ -5,6 +5,7 @@ import time
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 from pydantic import BaseModel
 
 from fusedepth.dataset import dataset
@@ -22,6 +23,7 @@ from fusedepth.parallel import CORES
 from fusedepth.progress import say, say_some
 from fusedepth.training.config import Config
 from fusedepth.training.footage import Recordings
+from fusedepth.training.teaching import hint_source
 
 PAIRS_PER_CORE_MINUTE, MIN_SAMPLED = 100, 200  # what a timed run can read while leaving most of its time for training
 MAX_VALIDATION_PAIRS = 4 * MAX_JUDGED
@@ -64,6 +66,7 @@ def gather(
     recordings: Recordings,
     config: Config,
     size: Size,
+    device: torch.device,
     encoder: ViewEncoder | None,
     amounts: Amounts,
     end_s: float = math.inf,
@@ -81,8 +84,8 @@ def gather(
     training, views = Examples(pairs, None), None
     if config.loss.hints:
         most = max(len(parts), amounts.hinted or _most_views(len(pairs), encoder))
-        source = StereoHints(config.loss.thin_weight)
-        training = with_hints(pairs, source, store, most, _after(HINTS_TIME, end_s), len(parts))
+        with hint_source(config, device) as source:
+            training = with_hints(pairs, source, store, most, _after(HINTS_TIME, end_s), len(parts))
     if encoder:
         usual = config.views or _most_views(len(training.pairs), encoder)
         most = max(len(parts), min(amounts.views or usual, usual))

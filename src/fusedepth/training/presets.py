@@ -1,5 +1,6 @@
 """The recipes, and how a config file and options are laid over them."""
 
+import math
 from pathlib import Path
 from typing import Any
 
@@ -39,7 +40,10 @@ PRESETS = {
             decoder_widths=(8, 16, 32, 64),
             refinement_widths=(8,),
         ),
+        loss=LossConfig(thin_weight=6),
+        augment=AugmentConfig(brightness=(0.4, 2.0)),
         learning_rate=2e-3,
+        taught=True,
     ),
     "paper": Config(
         network=NetworkConfig(
@@ -75,6 +79,7 @@ PRESETS = {
 SCRATCH_ENCODER = "resnet18"
 # Settings that only training through the encoder has.
 TUNING_KEYS = {"encoder_rate", "frozen_blocks", "loss.appearance", "loss.left_right", "loss.mask_unseen"}
+MIN_TAUGHT_MINUTES, MIN_TAUGHT_STEPS = 8, 2000
 FINE_TUNING_RATE = 0.3  # of the preset's
 
 
@@ -93,6 +98,10 @@ def build_config(preset: str, file: Path | None, options: dict[str, Any]) -> tup
         raise UserError("--encoder-weights applies only to a pretrained encoder, and not with --init.")
     if config.init and (options.get("network") or "pretrained" in options):
         raise UserError("--init takes its network from the model, so it cannot be combined with network options.")
+    # These runs are meant to be quick or to need no download, and a teacher of their own would be neither.
+    is_brief = (config.minutes or math.inf) < MIN_TAUGHT_MINUTES or (config.steps or math.inf) < MIN_TAUGHT_STEPS
+    if "taught" not in stated and (is_brief or config.init or config.encoder_weights or not config.pretrained):
+        config = config.changed({"taught": False})
     if config.init and "learning_rate" not in stated:
         config = config.changed({"learning_rate": FINE_TUNING_RATE * config.learning_rate})
     return config, tuple(sorted(stated))

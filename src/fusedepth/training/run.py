@@ -52,13 +52,15 @@ class Run:
 
 def new_run(request: Request, folder: RunFolder, team: Team, started_s: float) -> Run:
     config, recordings = request.config, checked_recordings(request)
+    if config.teacher and locate_model(config.teacher).resolve() == folder.model.resolve():
+        raise UserError(f"{folder.path}: this run would replace its own teacher. Choose another --out.")
     network, parent = _starting_network(config, folder)
     if parent and parent.cameras[0].mask_png and not recordings.training[0].masks:
         warn(f"{config.init} was trained with a mask. If the same things are in view, pass --mask again.")
     frame, encoder = recordings.rigs(config)[0].left.size, _view_encoder(network, config, team)
     size = team.from_leader(lambda: choose_size(config, frame, parent, team.device, encoder))
 
-    take_in = partial(gather, recordings, config, size, encoder)
+    take_in = partial(gather, recordings, config, size, team.device, encoder)
     material = team.after_leader(
         lambda: take_in(Amounts.at_most(config), end_of(config, started_s)), lambda done: done.amounts, take_in
     )
@@ -80,22 +82,32 @@ def new_run(request: Request, folder: RunFolder, team: Team, started_s: float) -
 def resumed_run(checkpoint: Checkpoint, folder: RunFolder, team: Team, started_s: float) -> Run:
     state = checkpoint.state
 
-    def refuse_changes(inputs: Inputs) -> None:
-        if changed := inputs.differences(state.inputs):
-            raise UserError(f"{folder.path}: its run began before the {' and the '.join(changed)} changed. {FIX}")
-
     recordings = checked_recordings(state.request)
-    refuse_changes(Inputs.of(recordings.training))  # before the footage is read
+    _refuse_changes(state, folder, Inputs.of(recordings.training))  # before the footage is read
     network = DepthNetwork(state.plan.network)
     network.load_state_dict({name: checkpoint.tensors[f"network/{name}"] for name in network.state_dict()})
     encoder = _view_encoder(network, state.plan, team)
-    material = gather(recordings, state.plan, state.plan.size, encoder, state.amounts)
-    refuse_changes(Inputs.of(recordings.training, material.parts))
+    material = gather(recordings, state.plan, state.plan.size, team.device, encoder, state.amounts)
+    _refuse_changes(state, folder, Inputs.of(recordings.training, material.parts))
 
     say(f"Resuming from step {state.step}.")
     run = _assembled(network, encoder, state, material, folder, team, started_s - state.elapsed_s)
     run.learner.restore_optimizer(checkpoint.tensors)
     return run
+
+
+def finished_run(request: Request, folder: RunFolder) -> RunState | None:
+    """The state of the run in `folder`, if it has done what `request` asks."""
+    state = folder.read_checkpoint().state if folder.checkpoint.exists() and folder.model.exists() else None
+    if not state or state.progress < 1 or request.differences(state.request, state.plan):
+        return None
+    _refuse_changes(state, folder, Inputs.of(checked_recordings(request).training))
+    return state
+
+
+def _refuse_changes(state: RunState, folder: RunFolder, inputs: Inputs) -> None:
+    if changed := inputs.differences(state.inputs):
+        raise UserError(f"{folder.path}: its run began before the {' and the '.join(changed)} changed. {FIX}")
 
 
 def _starting_network(config: Config, folder: RunFolder) -> tuple[DepthNetwork, ModelInfo | None]:
@@ -164,5 +176,5 @@ def _description(state: RunState, material: Material) -> ModelInfo:
         post_process=plan.post_process,
         max_zoom=plan.augment.max_zoom if plan.network.frozen or any(phase.zoom for phase in plan.phases) else 1.0,
         # A model gets shared, and the paths on this machine are nobody else's business.
-        training=plan.model_dump(exclude={"init", "encoder_weights"}),
+        training=plan.model_dump(exclude={"init", "encoder_weights", "teacher"}),
     )

@@ -37,6 +37,7 @@ class RunFolder:
         self.report = path / "report.html"
         self.check_picture = path / "check.png"
         self.tensorboard = path / "tensorboard"
+        self.teacher = path / "teacher"
         self._lock = FileLock(path / ".lock")
 
     def lock(self) -> None:

@@ -9,13 +9,15 @@ from pathlib import Path
 import torch
 
 from fusedepth.errors import UserError
+from fusedepth.files import absolute
 from fusedepth.progress import reporting_to, say
 from fusedepth.training.loop import train_loop
 from fusedepth.training.request import Request
-from fusedepth.training.run import new_run, resumed_run
+from fusedepth.training.run import finished_run, new_run, resumed_run
 from fusedepth.training.run_folder import RunFolder
 from fusedepth.training.run_report import write_run_report
 from fusedepth.training.state import RunState
+from fusedepth.training.teaching import teacher_request
 from fusedepth.training.team import Team, team_of
 
 
@@ -38,18 +40,31 @@ def train(
 def train_in(team: Team, request: Request, folder: RunFolder, overwrite: bool, started_s: float) -> RunState:
     with reporting_to(None if team.leads else lambda _: None), _torch_set_up(request.config.seed), folder.unlocking():
         team.from_leader(folder.lock)
-        checkpoint = team.from_leader(lambda: None if overwrite else folder.resumable(request))
-        run = (
-            resumed_run(checkpoint, folder, team, started_s)
-            if checkpoint
-            else new_run(request, folder, team, started_s)
-        )
+        if checkpoint := team.from_leader(lambda: None if overwrite else folder.resumable(request)):
+            run = resumed_run(checkpoint, folder, team, started_s)
+        else:
+            request, started_s = _with_teacher(team, request, folder, overwrite, started_s)
+            run = new_run(request, folder, team, started_s)
         train_loop(run)
         if team.leads:
             write_run_report(run)
             run.save_checkpoint()
             say(f"Saved {folder.model} (step {run.state.saved_step}) and {folder.report}.")
         return run.state
+
+
+def _with_teacher(
+    team: Team, request: Request, folder: RunFolder, overwrite: bool, started_s: float
+) -> tuple[Request, float]:
+    """Trains the teacher that the request lacks. Gives the request with it, and a start that counts its time."""
+    if not (first := teacher_request(request)):
+        return request, started_s
+    teacher = RunFolder(absolute(folder.teacher))
+    say(f"Training a teacher first, into {folder.teacher}.")
+    state = team.from_leader(lambda: None if overwrite else finished_run(first, teacher))
+    state = state or train_in(team, first, teacher, overwrite, started_s)
+    config = request.config.changed({"teacher": str(teacher.path)})
+    return request.model_copy(update={"config": config}), time.monotonic() - state.elapsed_s
 
 
 @contextmanager
