@@ -4,6 +4,7 @@ import pytest
 import torch
 
 from fusedepth.dataset.batches import Batch
+from fusedepth.network.depth_network import Maps
 from fusedepth.training.config import LossConfig, Phase
 from fusedepth.training.losses import appearance, edge_error, hint_error, hint_residual, smoothness, ssim, total_loss
 from fusedepth.training.presets import PRESETS
@@ -77,7 +78,7 @@ def test_the_papers_terms_are_summed_over_views_and_scales():
     batch = batch_of(torch.full((1, 2, 3, 32, 64), 0.5))
     scales = [torch.tensor([0.2, 0.1]).view(1, 2, 1, 1).expand(1, 2, 32 >> s, 64 >> s) for s in range(4)]
     left_right, occlusion = 2 * (0.1 - 0.05), 0.01 * (0.1 + 0.05)
-    losses = [total_loss(scales, batch, phase, PAPER.loss, 0.5).item() for phase in PAPER.phases]
+    losses = [total_loss(Maps(scales, None), batch, phase, PAPER.loss, 0.5).item() for phase in PAPER.phases]
     assert losses == pytest.approx(
         [4 * (left_right + occlusion), 2 * (left_right + occlusion), 2 * left_right], abs=1e-4
     )
@@ -91,7 +92,7 @@ def test_each_views_loss_is_least_at_the_true_disparity(view):
     def loss(disparity_px):
         q = torch.full((1, 2, 16, 64), 4 / 64 / 0.5)
         q[:, view] = disparity_px / 64 / 0.5
-        return total_loss([q], batch, Phase(scales=1), LossConfig(hints=0), 0.5)
+        return total_loss(Maps([q], None), batch, Phase(scales=1), LossConfig(hints=0), 0.5)
 
     assert min(range(9), key=loss) == 4
 
@@ -103,7 +104,8 @@ def test_masked_pixels_stay_out_of_the_loss(config, views):
     valid[..., 10:, :] = 0
     changed = torch.where(valid > 0, images, torch.rand_like(images))
     before, after = (
-        total_loss([q.requires_grad_()], batch_of(one, valid), Phase(), config, 0.5) for one in (images, changed)
+        total_loss(Maps([q.requires_grad_()], None), batch_of(one, valid), Phase(), config, 0.5)
+        for one in (images, changed)
     )
     assert before.item() == pytest.approx(after.item(), rel=1e-6)
     (gradient,) = torch.autograd.grad(before, q)

@@ -12,7 +12,7 @@ from fusedepth.network import pretrained
 from fusedepth.network.coordconv import CoordConv
 from fusedepth.network.depth_network import DepthNetwork
 from fusedepth.network.fusion import FusedLevel
-from fusedepth.training.presets import PRESETS, build_config
+from fusedepth.training.presets import PRESETS, TUNED, build_config
 
 EXTENT = torch.tensor([[-1.0, 1, -1, 1]])
 ENCODERS = [
@@ -33,16 +33,16 @@ def test_the_paper_network_has_its_stated_size_and_outputs():
     assert size_of(network.encoder) == 14_294_560
     assert 26e6 < size_of(network) < 28e6
     network.set_range(0.05, 0.3)
-    scales = network(torch.rand(1, 3, 96, 320), EXTENT)
+    scales = network(torch.rand(1, 3, 96, 320), EXTENT).q
     assert [q.shape for q in scales] == [(1, 2, 96 >> s, 320 >> s) for s in range(4)]
     assert all(torch.allclose(q, torch.tensor(0.05)) for q in scales)
 
 
 @pytest.mark.parametrize("encoder", ENCODERS)
 def test_encoders_take_odd_sizes(encoder):
-    network = DepthNetwork(PRESETS["accurate"].changed({"network": {"encoder": encoder}}).network).eval()
+    network = DepthNetwork(TUNED.changed({"network": {"encoder": encoder}}).network).eval()
     with torch.no_grad(), torch.autocast("cpu"):
-        q = network(torch.rand(1, 3, 75, 101), EXTENT)[0]
+        q = network(torch.rand(1, 3, 75, 101), EXTENT).q[0]
     assert (q.shape, q.dtype) == ((1, 1, 75, 101), torch.float32)
 
 
@@ -51,12 +51,12 @@ def test_parts_switch_off(part):
     whole = DepthNetwork(PRESETS["fast"].network)
     without = DepthNetwork(PRESETS["fast"].changed({"network": {part: False}}).network)
     assert len(without.state_dict()) < len(whole.state_dict())
-    assert without(torch.rand(2, 3, 48, 80), EXTENT.expand(2, 4))[0].shape == (2, 1, 48, 80)
+    assert without(torch.rand(2, 3, 48, 80), EXTENT.expand(2, 4)).q[0].shape == (2, 1, 48, 80)
 
 
 def test_a_fused_level_sees_only_its_neighbours():
     pyramid = [torch.rand(1, 8, 32 >> level, 32 >> level, requires_grad=True) for level in range(5)]
-    fused = FusedLevel([8] * 5, 2, PRESETS["accurate"].network)
+    fused = FusedLevel([8] * 5, 2, TUNED.network)
     fused(pyramid, torch.zeros(1, 3, 8, 8)).sum().backward()
     assert [level.grad is not None for level in pyramid] == [False, True, True, True, False]
     assert fused.own.out_channels == 2 * fused.finer.out_channels == 2 * fused.coarser.out_channels

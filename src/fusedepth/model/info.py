@@ -27,6 +27,8 @@ class ModelInfo(BaseModel, frozen=True):
     """Whether it blends in its prediction for the mirrored image by default."""
     max_zoom: float
     """How far training enlarged its pictures, and so how far a longer lens's may be enlarged."""
+    has_uncertainty: bool = False
+    """Whether the network's uncertainty has been calibrated on held-out footage."""
     training: dict[str, Any]
     """The run's settings, for people to read. Nothing depends on them."""
 

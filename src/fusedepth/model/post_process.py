@@ -24,8 +24,8 @@ class FinestMap(nn.Module):
         """(B, H, W, 3) pixels in 0..255 and (B, 4) extents -> (B, H, W) q."""
         image = (pixels / 255).permute(0, 3, 1, 2).contiguous(memory_format=memory_format(pixels.device))
         if not self.post_process:
-            return self.network(image, extent)[0][:, 0]
+            return self.network(image, extent).q[0][:, 0]
         mirrored_extent = torch.cat([-extent[:, :2].flip(1), extent[:, 2:]], dim=1)
-        both = self.network(torch.cat([image, image.flip(3)]), torch.cat([extent, mirrored_extent]))[0][:, 0]
+        both = self.network(torch.cat([image, image.flip(3)]), torch.cat([extent, mirrored_extent])).q[0][:, 0]
         direct, mirrored = both.chunk(2)
         return blend_mirrored(direct, mirrored.flip(2))

@@ -28,6 +28,8 @@ class NetworkConfig(Settings):
     fusion: bool = True
     coordconv: bool = True
     refinement: bool = True
+    uncertainty: bool = False
+    """Also say how far each pixel can be trusted."""
     right_view: bool = False
     """Also predict the right view's map from the left image, as the paper does."""
 

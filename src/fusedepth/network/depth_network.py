@@ -1,6 +1,7 @@
 """The whole network: encoder, fusion, decoder and refinement."""
 
 import math
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -14,9 +15,17 @@ from fusedepth.network.decoder import DecoderLevel
 from fusedepth.network.fusion import FusedLevel
 from fusedepth.network.layers import bilinear
 from fusedepth.network.refinement import PlainHeads, Refinement
+from fusedepth.network.uncertainty import UncertaintyHead
 from fusedepth.network.vit import FrozenViT
 
 MIN_LOGIT = -12.0  # keeps q above zero, and so depth finite
+
+
+class Maps(NamedTuple):
+    q: list[Tensor]
+    """float32 at four scales, the first of the image's size: (B, 1, h, w), or (B, 2, h, w) with the right view's."""
+    log_spread: Tensor | None
+    """(B, 1, h, w), from `UncertaintyHead`."""
 
 
 class DepthNetwork(nn.Module):
@@ -38,8 +47,14 @@ class DepthNetwork(nn.Module):
         self.fusion = nn.ModuleList(FusedLevel(channels, level, config) for level in range(len(channels)))
         self.decoder = nn.ModuleList(DecoderLevel(level, config) for level in range(len(channels) - 1))
         self.head = Refinement(config) if config.refinement else PlainHeads(config)
+        self.uncertainty = UncertaintyHead(config) if config.uncertainty else None
         self.register_buffer("max_q", torch.tensor(1.0))
         self.register_buffer("start_logit", torch.tensor(0.0))
+
+    def add_uncertainty(self) -> None:
+        """For fine-tuning a model that has none."""
+        self.config = self.config.model_copy(update={"uncertainty": True})
+        self.uncertainty = self.uncertainty or UncertaintyHead(self.config)
 
     @property
     def start_q(self) -> float:
@@ -50,10 +65,9 @@ class DepthNetwork(nn.Module):
         self.max_q.fill_(max_q)
         self.start_logit.fill_(math.log(start_q / (max_q - start_q)))
 
-    def forward(self, image: Tensor, extent: Tensor, tokens: Tensor | None = None) -> list[Tensor]:
-        """A (B, 3, H, W) image in 0..1 and its (B, 4) `Camera.extent` -> float32 q at four scales, finest first.
+    def forward(self, image: Tensor, extent: Tensor, tokens: Tensor | None = None) -> Maps:
+        """From a (B, 3, H, W) image in 0..1 and its (B, 4) `Camera.extent`.
 
-        Each is (B, 1, h, w), or (B, 2, h, w) with the right view's map second. The finest has the image's size.
         With a frozen encoder, the picture and the tokens that it made of the image may stand in for it.
         """
         size = image.shape[-2:]
@@ -66,10 +80,11 @@ class DepthNetwork(nn.Module):
         for level in reversed(range(len(self.decoder))):
             features[level] = self.decoder[level](features[level + 1], features[level], coordinates[level])
         finest, *coarser = self.head(features, image.shape[-2:])
-        return [
+        q = [
             self.max_q * (logits + self.start_logit).clamp(min=MIN_LOGIT).sigmoid()
             for logits in (bilinear(finest, size), *coarser)
         ]
+        return Maps(q, self.uncertainty(features, coarser[1][:, :1]) if self.uncertainty else None)
 
     @torch.no_grad()
     def try_out(self) -> None:

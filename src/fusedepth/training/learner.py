@@ -8,7 +8,7 @@ from torch.nn.parallel import DistributedDataParallel
 
 from fusedepth.dataset.batches import Batch
 from fusedepth.hardware import can_compile, memory_format, uses_bfloat16
-from fusedepth.network.depth_network import DepthNetwork
+from fusedepth.network.depth_network import DepthNetwork, Maps
 from fusedepth.replay import Replay, can_replay
 from fusedepth.training.config import Phase
 from fusedepth.training.muon import Muon, suits_muon
@@ -23,7 +23,7 @@ def with_shared_statistics(network: DepthNetwork) -> DepthNetwork:
     return convert_sync_batchnorm(network)  # type: ignore[return-value]
 
 
-Loss = Callable[[list[Tensor], Batch, Phase], Tensor]
+Loss = Callable[[Maps, Batch, Phase], Tensor]
 
 
 class Learner:
@@ -49,7 +49,7 @@ class Learner:
         self.optimizer = torch.optim.AdamW(self._groups(), fused=True)
         self.statistics = [buffer for name, buffer in network.named_buffers() if "running_" in name]
 
-        self.forward: Callable[..., list[Tensor]] = network
+        self.forward: Callable[..., Maps] = network
         if team.size > 1:
             # The late phases leave the coarse heads without gradients when there is no refinement.
             self.forward = DistributedDataParallel(network, find_unused_parameters=not plan.network.refinement)
@@ -76,13 +76,13 @@ class Learner:
         )
         return batch.network_input, batch.extent, tokens
 
-    def predict(self, batch: Batch) -> Tensor:
-        """The finest map, as the saved model would give it."""
+    def predict(self, batch: Batch) -> Maps:
+        """As the saved model would."""
         self.network.eval()
         with torch.no_grad(), self.autocast():
-            finest = self.network(*self._inputs(batch))[0]
+            maps = self.network(*self._inputs(batch))
         self.network.train()
-        return finest
+        return maps
 
     def backward(self, batch: Batch, progress: float) -> Tensor:
         """Leaves the gradients in the weights' `grad`, and returns the loss."""
@@ -93,8 +93,8 @@ class Learner:
         batch = Batch(*tensors)
         self.optimizer.zero_grad()
         with self.autocast():
-            scales = self.forward(*self._inputs(batch))
-        loss = self.loss(scales, batch, phase)
+            maps = self.forward(*self._inputs(batch))
+        loss = self.loss(maps, batch, phase)
         # A loss can be non-finite while its gradients are not. This passes it on to them, and so to every rank.
         (loss * (1 + 0 * loss.detach())).backward()
         return loss.detach()

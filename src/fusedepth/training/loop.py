@@ -16,7 +16,7 @@ from fusedepth.training.monitor import Monitor
 from fusedepth.training.run import Run
 from fusedepth.training.schedule import end_of, phase_at
 from fusedepth.training.state import RunState
-from fusedepth.training.validation import diagnose, has_learnt, is_best, summarised
+from fusedepth.training.validation import bound_scale, diagnose, has_learnt, is_best, summarised
 
 VALIDATIONS = 10
 MIN_VALIDATION_GAP, MAX_VALIDATION_GAP = 20, 5000  # steps
@@ -112,6 +112,8 @@ class Supervisor:
         # Whoever counts steps gets what they asked for. Whoever gives a time cannot know what it buys.
         is_trained = not state.plan.minutes or (state.step >= MIN_TIMED_STEPS and has_learnt(frames))
         if is_trained and (not run.validator.is_held_out or not state.saved_step or is_best(history)):
+            if head := run.learner.network.uncertainty:
+                head.scale.fill_(bound_scale(frames))
             write_tensors(MODEL, folder.model, run.learner.network.state_dict(), run.info)
             state.saved_step = state.step
         if state.progress >= 1 and not state.saved_step:

@@ -6,10 +6,13 @@ from torch import Tensor
 
 from fusedepth.dataset.batches import Batch
 from fusedepth.geometry.warp import columns_from_shift, disparity_from_q, sample_columns, seen_from_right
+from fusedepth.network.depth_network import Maps
+from fusedepth.network.layers import bilinear
 from fusedepth.training.config import LossConfig, Phase
 
 SSIM_SHARE = 0.85
 HINT_NOISE_PX = 0.5
+SPREAD_WEIGHT = 0.02  # its head has an optimiser state of its own, so this only keeps it out of the clipping
 
 
 def _box_means(image: Tensor) -> Tensor:
@@ -92,6 +95,22 @@ def edge_error(ratio: Tensor, weight: Tensor) -> Tensor:
     return along_x + along_y
 
 
+def hints_like(q: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
+    """The hints' q and weight, at q's size."""
+    hint_q, weight = (
+        F.interpolate(one, q.shape[-2:], mode="nearest-exact") for one in (batch.hint_q, batch.hint_weight)
+    )
+    return hint_q, weight
+
+
+def spread_error(q: Tensor, log_spread: Tensor, batch: Batch, noise_q: Tensor) -> Tensor:
+    """(B,) Laplace likelihood of the error in log depth (Kendall and Gal 2017), where the hints can measure it."""
+    (hint_q, weight), log_spread = hints_like(q, batch), bilinear(log_spread, q.shape[-2:])
+    error = (q.detach() / torch.maximum(hint_q, noise_q)).log().abs().clamp(max=1)
+    # Offset, so that the logged loss stays positive.
+    return masked_mean(error / log_spread.exp() + log_spread + 6, weight.clamp(max=1) * (hint_q > noise_q))
+
+
 def shrunk(maps: Tensor, like: Tensor) -> Tensor:
     """(B, V, C, H, W) by area averaging."""
     if maps.shape[-2:] == like.shape[-2:]:
@@ -128,9 +147,9 @@ def _regularisers(q: Tensor, batch: Batch, smoothness_weight: float, occlusion_w
     return total
 
 
-def total_loss(scales: list[Tensor], batch: Batch, phase: Phase, config: LossConfig, reference_m: float) -> Tensor:
-    """`scales` is the network's output, finest first. The paper's unit is disparity at the reference baseline."""
-    total = torch.zeros_like(batch.offset)
+def total_loss(maps: Maps, batch: Batch, phase: Phase, config: LossConfig, reference_m: float) -> Tensor:
+    """The paper's unit is disparity at the reference baseline."""
+    scales, total = maps.q, torch.zeros_like(batch.offset)
     noise_q = HINT_NOISE_PX / (scales[0].shape[-1] * batch.baseline_m.view(-1, 1, 1, 1))
     for scale, q in enumerate(scales[: phase.scales]):
         if scale < config.appearance_scales:
@@ -139,11 +158,11 @@ def total_loss(scales: list[Tensor], batch: Batch, phase: Phase, config: LossCon
             if phase.regularise and (config.smoothness or config.occlusion):
                 total = total + _regularisers(q * reference_m, batch, config.smoothness / 2**scale, config.occlusion)
         if config.hints:
-            hint_q, weight = (
-                F.interpolate(maps, q.shape[-2:], mode="nearest-exact") for maps in (batch.hint_q, batch.hint_weight)
-            )
+            hint_q, weight = hints_like(q, batch)
             ratio = hint_residual(q[:, :1], hint_q, noise_q)
             total = total + config.hints / 2**scale * hint_error(ratio, weight, config.too_far)
             if config.edges:
                 total = total + config.edges * edge_error(ratio, weight)
+    if maps.log_spread is not None:  # without hints this is 0, but DDP still wants its gradients
+        total = total + SPREAD_WEIGHT * spread_error(scales[1][:, :1], maps.log_spread, batch, noise_q)
     return total.mean()

@@ -15,10 +15,14 @@ from fusedepth.training.config import Config, LossConfig, Phase
 from fusedepth.training.request import flattened
 
 # Training through the encoder, for one that is not a pretrained ViT.
-TUNED = Config()
+TUNED = Config(network=NetworkConfig(uncertainty=True), loss=LossConfig(thin_weight=6))
 FROZEN = Config(
     network=NetworkConfig(
-        frozen=True, fused_widths=(8, 24, 64, 64, 64), decoder_widths=(8, 24, 48, 48), refinement_widths=(8,)
+        frozen=True,
+        uncertainty=True,
+        fused_widths=(8, 24, 64, 64, 64),
+        decoder_widths=(8, 24, 48, 48),
+        refinement_widths=(8,),
     ),
     loss=LossConfig(appearance=0, smoothness=0, thin_weight=6),
     augment=AugmentConfig(recolour=0.5, brightness=(0.45, 1.7), max_zoom=1.4),
@@ -39,6 +43,7 @@ PRESETS = {
             fused_widths=(8, 16, 32, 64, 96),
             decoder_widths=(8, 16, 32, 64),
             refinement_widths=(8,),
+            uncertainty=True,
         ),
         loss=LossConfig(thin_weight=6),
         augment=AugmentConfig(brightness=(0.4, 2.0)),
@@ -112,7 +117,7 @@ def _recipe(preset: Config, stated: dict[str, Any]) -> Config:
     if isinstance(init := stated.get("init"), str):
         network = read_info(locate_model(init)).network
         base = preset if preset.network.frozen == network.frozen else FROZEN if network.frozen else TUNED
-        return base if not network.frozen else base.changed({"network": network.model_dump()})
+        return base if not network.frozen else base.changed({"network": network.model_dump(exclude={"uncertainty"})})
     if not preset.network.frozen or stated.get("network.frozen") is True:
         return preset
     if stated.get("pretrained") is False:

@@ -121,7 +121,10 @@ def _starting_network(config: Config, folder: RunFolder) -> tuple[DepthNetwork, 
         raise UserError(
             f"{folder.path}: fine-tuning would replace the model that it starts from. Choose another --out."
         )
-    return read_model(path)
+    network, parent = read_model(path)
+    if config.network.uncertainty:
+        network.add_uncertainty()
+    return network, parent
 
 
 def _view_encoder(network: DepthNetwork, config: Config, team: Team) -> ViewEncoder | None:
@@ -173,6 +176,7 @@ def _description(state: RunState, material: Material) -> ModelInfo:
         cameras=list(dict.fromkeys(cameras)),
         is_metric=material.parts[0].footage.is_metric,
         sequences=sorted({*(pair.sequence for pair in pairs), *state.earlier_sequences}),
+        has_uncertainty=plan.network.uncertainty and bool(plan.loss.hints) and material.is_held_out,
         post_process=plan.post_process,
         max_zoom=plan.augment.max_zoom if plan.network.frozen or any(phase.zoom for phase in plan.phases) else 1.0,
         # A model gets shared, and the paths on this machine are nobody else's business.

@@ -6,18 +6,21 @@ from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
-import torch.nn.functional as F
+import torch
 from pydantic import BaseModel
 from torch import Tensor
 
 from fusedepth.dataset.batches import Batch
 from fusedepth.dataset.dataset import Pair
 from fusedepth.errors import UserError
+from fusedepth.network.layers import bilinear
 from fusedepth.training.config import LossConfig
 from fusedepth.training.learner import Learner
-from fusedepth.training.losses import shrunk, warping_error
+from fusedepth.training.losses import hints_like, shrunk, warping_error
 
 MIN_MATCH_PX = 2.0  # at the size for matching; a smaller disparity is mostly noise
+# Above the 90% promised: matching finds the easier pixels, and held-out frames are less new than a user's.
+CALIBRATED_SHARE = 0.93
 SETTLING_STEPS = 300  # a network trained from nothing stays flat for a while
 NOISE = 1.05  # a later checkpoint this near to the best wins: it has seen more, at a lower rate
 
@@ -50,6 +53,8 @@ class Judged(NamedTuple):
     truth_m: np.ndarray
     """From stereo matching; 0 where there is none."""
     depth_m: np.ndarray
+    spread: np.ndarray
+    """The error in log depth that the network expects, before calibration. 1 if it has no such head."""
     reconstruction: float
     saturated: float
 
@@ -69,15 +74,16 @@ class Validator:
         """Those in which stereo matching found something."""
         pairs, frames = iter(self.pairs), []
         for batch in self.batches():
-            q = learner.predict(batch)[:, :1]
-            hint_q, weight = (
-                F.interpolate(maps, q.shape[-2:], mode="nearest-exact") for maps in (batch.hint_q, batch.hint_weight)
-            )
+            maps = learner.predict(batch)
+            q = maps.q[0][:, :1]
+            hint_q, weight = hints_like(q, batch)
+            log_spread = torch.zeros_like(q) if maps.log_spread is None else bilinear(maps.log_spread, q.shape[-2:])
             share = q / learner.network.max_q
             results = (
                 (shrunk(batch.images, q)[:, 0].permute(0, 2, 3, 1) * 255).round().byte(),
                 (hint_q * (weight > 0))[:, 0],
                 q[:, 0],
+                log_spread[:, 0].exp(),
                 warping_error(q, batch, LossConfig(), 1.0),
                 ((share > 0.98) | (share < 1e-3)).float().mean((1, 2, 3)),
             )
@@ -90,11 +96,13 @@ class Validator:
         return frames
 
 
-def _judged(pair: Pair, image: np.ndarray, hint_q: np.ndarray, q: np.ndarray, *figures: float) -> Judged:
+def _judged(
+    pair: Pair, image: np.ndarray, hint_q: np.ndarray, q: np.ndarray, spread: np.ndarray, *figures: float
+) -> Judged:
     scene = pair.part.scene
     focal, min_q = scene.rig.left.relative_focal, MIN_MATCH_PX / (scene.matching_valid.shape[2] * scene.rig.baseline_m)
     truth_m = focal / np.where(hint_q >= min_q, hint_q, np.inf)
-    return Judged(pair, image, truth_m, focal / np.maximum(q, min_q), *map(float, figures))
+    return Judged(pair, image, truth_m, focal / np.maximum(q, min_q), spread, *map(float, figures))
 
 
 def summarised(frames: list[Judged], step: int, losses: Tensor) -> Validation:
@@ -107,6 +115,16 @@ def summarised(frames: list[Judged], step: int, losses: Tensor) -> Validation:
         spread=fmean(np.log(one.depth_m).std() for one in frames),
         saturated=fmean(one.saturated for one in frames),
     )
+
+
+def bound_scale(frames: list[Judged]) -> float:
+    """For `UncertaintyHead.scale`."""
+    errors = [
+        np.abs(np.log(one.depth_m[known] / one.truth_m[known])) / one.spread[known]
+        for one in frames
+        for known in [one.truth_m > 0]
+    ]
+    return float(np.quantile(np.concatenate(errors), CALIBRATED_SHARE))
 
 
 def has_learnt(frames: list[Judged]) -> bool:
