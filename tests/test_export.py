@@ -120,7 +120,9 @@ def test_a_graph_that_is_wrong_in_a_few_rows_replaces_nothing(cli, exported, tra
     assert relative_gap(np.where(depth_m == depth_m.max(), np.nan, depth_m), depth_m) == np.inf
 
     right, rows = FrameToDepth.forward, torch.tensor([1.1] * 3 + [1.0] * 93)[:, None]
-    monkeypatch.setattr(FrameToDepth, "forward", lambda self, image: right(self, image) * rows)
+    monkeypatch.setattr(
+        FrameToDepth, "forward", lambda self, image: (right(self, image)[0] * rows, *right(self, image)[1:])
+    )
     shutil.copy(exported, "a.onnx")
     cli("export", trained, "--out", "a.onnx").refused("differs from PyTorch by 10.0")
     assert Path("a.onnx").read_bytes() == exported.read_bytes()

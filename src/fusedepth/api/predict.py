@@ -61,6 +61,8 @@ def predict(
             raise UserError("The model is loaded already. Give device, precision and post_process to load instead.")
         if color_range or {"png16", "ply"} & set(writer.formats):
             model.require_metres()
+        if "uncertainty" in writer.formats:
+            model.require_uncertainty()
         if not (names := paths_of(inputs, "inputs")):
             raise UserError("inputs is empty. Give images, folders, globs or videos.")
 

@@ -6,7 +6,7 @@ from typer import Argument, Option
 
 from fusedepth.cli import options
 
-Formats = StrEnum("Formats", ["npy", "png16", "color", "ply"])
+Formats = StrEnum("Formats", ["npy", "png16", "color", "ply", "uncertainty"])
 
 
 def predict(

@@ -42,6 +42,7 @@ class FrameToDepth(nn.Module):
         self.module, self.view, self.is_metric = model.module, view, model.info.is_metric
         self.extent = torch.tensor([route.extent])
         self.is_resize = view.is_resize
+        self.names = ["depth_m" if self.is_metric else "relative_disparity", *model.module.names[1:]]
         if not view.is_resize:
             pixels, z_ratio = view.way_back
             self.inward, self.outward = (
@@ -53,20 +54,23 @@ class FrameToDepth(nn.Module):
         unseen = np.isnan(view.depth_m_from_q(np.ones(view.camera.size[::-1], np.float32) + route.blank))
         self.unseen = torch.from_numpy(unseen) if unseen.any() else None
 
-    def forward(self, image: Tensor) -> Tensor:
-        """(1, H, W, 3) uint8 RGB -> (1, H, W) metres."""
+    def forward(self, image: Tensor) -> tuple[Tensor, ...]:
+        """(1, H, W, 3) uint8 RGB -> one output for each of `names`: (1, H, W) metres, then their uncertainty."""
         width, height = self.view.shrunk_size
         factor = shrink_factor(self.view.lens.camera.size, (width, height))
         pixels = bilinear(image.float().permute(0, 3, 1, 2), (height * factor, width * factor))
         pixels = F.avg_pool2d(pixels, factor) if factor > 1 else pixels
         if not self.is_resize:
             pixels = F.grid_sample(pixels, self.inward, padding_mode="border", align_corners=False)
-        q = self.module(pixels.permute(0, 2, 3, 1), self.extent)[:, None]
+        maps = self.module(pixels.permute(0, 2, 3, 1), self.extent)
         if not self.is_resize:
-            q = F.grid_sample(q, self.outward, padding_mode="border", align_corners=False) / self.z_ratio
-        q, focal = bilinear(q, image.shape[1:3])[:, 0], self.view.camera.relative_focal
-        result = focal / q if self.is_metric else q / focal
-        return result if self.unseen is None else torch.where(self.unseen, torch.nan, result)
+            maps = F.grid_sample(maps, self.outward, padding_mode="border", align_corners=False)
+        q, *others = maps.split(1, dim=1)
+        q = q if self.is_resize else q / self.z_ratio
+        q, *others = (bilinear(one, image.shape[1:3])[:, 0] for one in (q, *others))
+        focal = self.view.camera.relative_focal
+        results = focal / q if self.is_metric else q / focal, *others
+        return tuple(one if self.unseen is None else torch.where(self.unseen, torch.nan, one) for one in results)
 
 
 @contextmanager
@@ -81,14 +85,14 @@ def _quiet_exporter() -> Iterator[None]:
         logger.setLevel(level)
 
 
-def write_graph(module: nn.Module, example: Tensor, output: str, path: Path) -> None:
+def write_graph(module: FrameToDepth, example: Tensor, path: Path) -> None:
     """Constants are folded here, since not every runtime can: coordinates, and a ViT's resized positions."""
     import onnxruntime
 
     with _quiet_exporter(), tempfile.TemporaryDirectory() as folder:
         unfolded = str(Path(folder) / "unfolded.onnx")
         torch.onnx.export(
-            module.eval(), (example,), unfolded, input_names=["image"], output_names=[output],
+            module.eval(), (example,), unfolded, input_names=["image"], output_names=module.names,
             opset_version=OPSET, external_data=False, optimize=False, verbose=False,
         )  # fmt: skip
         options = onnxruntime.SessionOptions()
@@ -113,8 +117,7 @@ def export_graph(model: TorchModel, path: Path, size: Size, choice: CameraChoice
 
     frame = street_picture(size)
     with atomic(path) as scratch:
-        output = "depth_m" if info.is_metric else "relative_disparity"
-        write_graph(FrameToDepth(model, route), torch.from_numpy(frame)[None], output, scratch)
+        write_graph(FrameToDepth(model, route), torch.from_numpy(frame)[None], scratch)
         _finish(scratch, MODEL.metadata(info) | _lens_metadata(lens))
         exported = OnnxModel(scratch, device="cpu").depth_for(frame, CameraChoice())
         difference = relative_gap(exported, model.depth_for(frame, choice))

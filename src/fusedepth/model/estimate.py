@@ -1,12 +1,15 @@
 """What a model makes of one image."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 
+import cv2
 import numpy as np
 
 from fusedepth.errors import UserError
 from fusedepth.geometry.camera import Camera
-from fusedepth.geometry.view import Lens
+from fusedepth.geometry.view import Lens, View
 from fusedepth.media.colours import Span, checked_span, depth_picture, span_of
 from fusedepth.model.point_cloud import points_from_depth
 
@@ -19,6 +22,13 @@ def require_metres(is_metric: bool) -> None:
         )
 
 
+def map_in_frame(view: View, values: np.ndarray) -> np.ndarray:
+    """The camera's (h, w) map -> the (H, W) one that lines up with the lens's frame."""
+    if not view.is_resize:
+        values = cv2.remap(values, view.way_back[0], None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+    return cv2.resize(values, view.lens.camera.size)
+
+
 @dataclass(frozen=True, eq=False)
 class Estimate:
     image: np.ndarray = field(repr=False)
@@ -27,6 +37,21 @@ class Estimate:
     is_metric: bool
     distance: np.ndarray = field(repr=False)
     """(H, W) float32: `depth_m`, or 1 / `relative_disparity` from a model with no calibration."""
+    is_familiar: bool = True
+    """False for a frame unlike the training footage. Its maps are all NaN, unless `allow_unfamiliar` was given."""
+    _bound: Callable[[], np.ndarray] | None = field(default=None, repr=False)
+
+    @cached_property
+    def uncertainty(self) -> np.ndarray | None:
+        """(H, W) float32 u: for 90% of pixels the truth is between depth / (1 + u) and depth * (1 + u).
+
+        NaN where the depth is. None from a model that has no uncertainty.
+        """
+        if self._bound is None:
+            return None
+        bound = self._bound()
+        bound[np.isnan(self.distance)] = np.nan
+        return bound
 
     @property
     def depth_m(self) -> np.ndarray:

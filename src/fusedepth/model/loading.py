@@ -41,11 +41,13 @@ def load(
     device: str | None = None,
     precision: str = "auto",
     post_process: bool | None = None,
+    allow_unfamiliar: bool = False,
     progress: Listener | None = None,
 ) -> Model:
     """Open a run folder, a model file, an exported ONNX file or `hf://owner/name`.
 
     `post_process` blends in the mirrored image's prediction, at twice the cost. None leaves it to the model.
+    `allow_unfamiliar` gives depth even for frames unlike the training footage, which otherwise get NaN.
     """
     with in_python_words(), reporting_to(progress):
         if precision not in ("auto", "bfloat16", "float32"):
@@ -54,7 +56,7 @@ def load(
         if path.suffix.lower() == ".onnx":
             if precision == "bfloat16":
                 raise UserError(f"{path}: an ONNX file runs in float32. Leave out --precision, or give the run folder.")
-            return OnnxModel(path, post_process, device)
+            return OnnxModel(path, post_process, device, allow_unfamiliar)
 
         # Imported here, so that an exported model starts without waiting for PyTorch.
         from fusedepth.hardware import pick_device
@@ -65,5 +67,5 @@ def load(
         network, info = read_model(path)
         blends = info.post_process if post_process is None else post_process
         loaded = TorchModel(network, info, pick_device(device), precision, blends)
-        loaded.origin = origin
+        loaded.origin, loaded.allow_unfamiliar = origin, allow_unfamiliar
         return loaded

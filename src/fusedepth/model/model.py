@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, closing, nullcontext
 from dataclasses import dataclass
+from functools import partial
 from operator import attrgetter
 from typing import Any, TypedDict, Unpack, overload
 
@@ -14,18 +15,22 @@ from fusedepth.geometry.camera import Camera, Size
 from fusedepth.geometry.view import Lens, View
 from fusedepth.media.exif import NO_EXIF, Exif
 from fusedepth.media.images import eight_bit, frame_size
-from fusedepth.model.estimate import Estimate, require_metres
+from fusedepth.model.estimate import Estimate, map_in_frame, require_metres
 from fusedepth.model.frames import ImageLike, Images, images_of, read_frame
 from fusedepth.model.info import ModelInfo
 from fusedepth.model.pipeline import predict_stream
 from fusedepth.model.routes import CameraChoice, Route
 from fusedepth.model.routing import route_for
 
+Choice = CameraChoice | Callable[[Size], CameraChoice]
 Outputs = dict[str, np.ndarray]
-"""A runtime's maps for one image, by name, as the camera of `Input.view` sees them. Every runtime gives "q"."""
+"""A runtime's maps for one image, by name, as the camera of `Input.view` sees them.
+
+Every runtime gives "q". A model that has them adds "uncertainty", and "familiar" as one boolean.
+"""
 
 
-class CameraKeywords(TypedDict, total=False):
+class Keywords(TypedDict, total=False):
     """An image of the training camera's size is that camera's, unless its EXIF names another lens."""
 
     camera: Camera | Lens | None
@@ -34,6 +39,8 @@ class CameraKeywords(TypedDict, total=False):
     """The image is the whole frame of the training camera, or of `camera`, at another size."""
     rectified: bool
     """A raw camera's frame has been rectified since."""
+    allow_unfamiliar: bool
+    """Give depth even for a frame unlike the training footage. By default, as given to `load`."""
 
 
 @dataclass(frozen=True)
@@ -42,56 +49,64 @@ class Input:
     route: Route
     view: View  # from the image to the pixels
     pixels: np.ndarray  # what the runtime takes
+    allow_unfamiliar: bool
 
 
 class Model(ABC):
     """A trained model. `prepare` and `estimate_from` may run on other threads, around batches of `run`."""
 
     batch_size = 1
+    allow_unfamiliar = False
 
     def __init__(self, info: ModelInfo, post_process: bool) -> None:
         self.info, self.post_process = info, post_process
 
     @overload
-    def estimate(self, image: Images, **camera: Unpack[CameraKeywords]) -> list[Estimate]: ...
+    def estimate(self, image: Images, **options: Unpack[Keywords]) -> list[Estimate]: ...
     @overload
-    def estimate(self, image: ImageLike, **camera: Unpack[CameraKeywords]) -> Estimate: ...
-    def estimate(self, image: Any, **camera: Unpack[CameraKeywords]) -> Any:
+    def estimate(self, image: ImageLike, **options: Unpack[Keywords]) -> Estimate: ...
+    def estimate(self, image: Any, **options: Unpack[Keywords]) -> Any:
         """The depth with its camera, points and picture. A list of images or a 4-D batch gives a list."""
-        return self._each(image, camera, lambda seen: seen)
+        return self._each(image, options, lambda seen: seen)
 
     @overload
-    def predict(self, image: Images, **camera: Unpack[CameraKeywords]) -> list[np.ndarray]: ...
+    def predict(self, image: Images, **options: Unpack[Keywords]) -> list[np.ndarray]: ...
     @overload
-    def predict(self, image: ImageLike, **camera: Unpack[CameraKeywords]) -> np.ndarray: ...
-    def predict(self, image: Any, **camera: Unpack[CameraKeywords]) -> Any:
+    def predict(self, image: ImageLike, **options: Unpack[Keywords]) -> np.ndarray: ...
+    def predict(self, image: Any, **options: Unpack[Keywords]) -> Any:
         """Depth in metres as float32 (H, W), the image's size. NaN where the model does not see.
 
         A list of images gives a list, and a 4-D batch gives (N, H, W).
         """
         self.require_metres()
-        return self._maps(image, camera, "depth_m")
+        return self._maps(image, options, "depth_m")
 
     @overload
-    def predict_disparity(self, image: Images, **camera: Unpack[CameraKeywords]) -> list[np.ndarray]: ...
+    def predict_disparity(self, image: Images, **options: Unpack[Keywords]) -> list[np.ndarray]: ...
     @overload
-    def predict_disparity(self, image: ImageLike, **camera: Unpack[CameraKeywords]) -> np.ndarray: ...
-    def predict_disparity(self, image: Any, **camera: Unpack[CameraKeywords]) -> Any:
+    def predict_disparity(self, image: ImageLike, **options: Unpack[Keywords]) -> np.ndarray: ...
+    def predict_disparity(self, image: Any, **options: Unpack[Keywords]) -> Any:
         """As `predict`, but relative disparity: larger is nearer. It needs no calibration."""
-        return self._maps(image, camera, "relative_disparity")
+        return self._maps(image, options, "relative_disparity")
 
-    def _maps(self, given: Any, camera: CameraKeywords, name: str) -> Any:
-        maps = self._each(given, camera, attrgetter(name))
+    def _maps(self, given: Any, options: Keywords, name: str) -> Any:
+        maps = self._each(given, options, attrgetter(name))
         return np.array(maps, np.float32) if getattr(given, "ndim", None) == 4 else maps
 
-    def _each(self, given: Any, camera: CameraKeywords, keep: Callable[[Estimate], Any]) -> Any:
+    def _each(self, given: Any, options: Keywords, keep: Callable[[Estimate], Any]) -> Any:
         with in_python_words(focal="focal_px", calibration="camera"):
+            camera: dict[str, Any] = dict(options)
+            allow = camera.pop("allow_unfamiliar", None)
             choice, images = CameraChoice(**camera), images_of(given)
-            return keep(self.estimate_for(given, choice)) if images is None else self._batched(images, choice, keep)
+            if images is None:
+                return keep(self.estimate_for(given, choice, allow))
+            return self._batched(images, lambda one: self.prepare(one, choice, allow), keep)
 
-    def _batched(self, images: Sequence[ImageLike], choice: CameraChoice, keep: Callable[[Estimate], Any]) -> list:
+    def _batched(
+        self, images: Sequence[ImageLike], prepare: Callable[[ImageLike], Input], keep: Callable[[Estimate], Any]
+    ) -> list:
         kept: list = []
-        stream = predict_stream(self, images, lambda one: self.prepare(one, choice), lambda *job: keep(job[2]))
+        stream = predict_stream(self, images, prepare, lambda *job: keep(job[2]))
         with closing(stream):
             for _, result in stream:
                 if isinstance(result, UserError):
@@ -102,29 +117,41 @@ class Model(ABC):
     def require_metres(self) -> None:
         require_metres(self.info.is_metric)
 
-    def estimate_for(self, image: ImageLike, choice: CameraChoice | Callable[[Size], CameraChoice]) -> Estimate:
-        given = self.prepare(image, choice)
+    def require_uncertainty(self) -> None:
+        if not self.info.has_uncertainty:
+            raise UserError(
+                "This model has no uncertainty, which is calibrated on footage held out of training. Train it again "
+                "with a preset other than paper, on enough footage to hold some out or with --validation."
+            )
+
+    def estimate_for(self, image: ImageLike, choice: Choice, allow_unfamiliar: bool | None = None) -> Estimate:
+        given = self.prepare(image, choice, allow_unfamiliar)
         return self.estimate_from(given, self.run([given])[0])
 
-    def depth_for(self, image: ImageLike, choice: CameraChoice | Callable[[Size], CameraChoice]) -> np.ndarray:
-        return self.estimate_for(image, choice).distance
+    def depth_for(self, image: ImageLike, choice: Choice) -> np.ndarray:
+        """For every frame, familiar or not."""
+        return self.estimate_for(image, choice, allow_unfamiliar=True).distance
 
     def route(self, size: Size, choice: CameraChoice, exif: Exif = NO_EXIF) -> Route:
         # With no calibration, the model has no focal length to set a photo's against.
         exif = exif if self.info.is_metric else NO_EXIF
         return route_for(size, choice, exif, tuple(self.info.cameras), self.info.max_zoom)
 
-    def prepare(self, image: ImageLike, choice: CameraChoice | Callable[[Size], CameraChoice]) -> Input:
+    def prepare(self, image: ImageLike, choice: Choice, allow_unfamiliar: bool | None = None) -> Input:
         frame, exif = read_frame(image)
         size = frame_size(frame)
         route = self.route(size, choice(size) if callable(choice) else choice, exif)
         frame = eight_bit(route.trained.left_view(frame) if route.is_joined else frame, route.trained.white_level)
         view = self.view_for(route)
-        return Input(frame, route, view, self.pixels_for(frame, view))
+        allow = self.allow_unfamiliar if allow_unfamiliar is None else allow_unfamiliar
+        return Input(frame, route, view, self.pixels_for(frame, view), allow)
 
     def estimate_from(self, given: Input, outputs: Outputs) -> Estimate:
-        depth = given.view.depth_m_from_q(outputs["q"])
-        return Estimate(given.image, given.route.view.lens, self.info.is_metric, depth)
+        depth, is_familiar = given.view.depth_m_from_q(outputs["q"]), bool(outputs.get("familiar", True))
+        if not (is_familiar or given.allow_unfamiliar):
+            depth.fill(np.nan)
+        bound = partial(map_in_frame, given.view, outputs["uncertainty"]) if "uncertainty" in outputs else None
+        return Estimate(given.image, given.route.view.lens, self.info.is_metric, depth, is_familiar, bound)
 
     def lanes(self) -> AbstractContextManager[int]:
         """Within this, the number of threads that may call `run` at once."""

@@ -26,7 +26,9 @@ def checksum_entry(graph: bytes | memoryview) -> bytes:
 class OnnxModel(Model):
     """The graph holds one camera at one size, so other frames are resampled to it and back."""
 
-    def __init__(self, path: Path, post_process: bool | None = None, device: str | None = None) -> None:
+    def __init__(
+        self, path: Path, post_process: bool | None = None, device: str | None = None, allow_unfamiliar: bool = False
+    ) -> None:
         require_extra("export", "onnxruntime")
         import onnxruntime
 
@@ -58,15 +60,19 @@ class OnnxModel(Model):
         if post_process not in (None, info.post_process):
             raise UserError(f"{path}: post-processing is fixed on export. Export again with --pp or --no-pp.")
         super().__init__(info, info.post_process)
-        self.lens = info.cameras[0].view.lens
+        self.lens, self.allow_unfamiliar = info.cameras[0].view.lens, allow_unfamiliar
+        self.names = [output.name for output in self.session.get_outputs()]
 
     def view_for(self, route: Route) -> View:
         return _view_into(self.lens, route.view.lens)
 
     def run(self, inputs: list[Input]) -> list[Outputs]:
-        maps = (self.session.run(None, {"image": given.pixels[None]})[0][0] for given in inputs)
+        return [self._outputs(given.pixels) for given in inputs]
+
+    def _outputs(self, pixels: np.ndarray) -> Outputs:
+        first, *others = (one[0] for one in self.session.run(None, {"image": pixels[None]}))
         focal = self.lens.camera.relative_focal
-        return [{"q": focal / one if self.info.is_metric else focal * one} for one in maps]
+        return {"q": focal / first if self.info.is_metric else focal * first, **dict(zip(self.names[1:], others))}
 
 
 @lru_cache(8)  # views keep their pixel maps

@@ -13,7 +13,7 @@ from fusedepth.geometry.view import Lens
 MAX_SLANT_ACROSS = 6.0
 MAX_SLANT_DOWN = 20.0  # the ground is seen far more obliquely than walls are
 STRIP_PIXELS = 1 << 20  # large photos are worked on a strip at a time
-VERTEX = np.dtype([("position", "<f4", 3), ("colour", "u1", 3)])
+VERTEX = [("position", "<f4", 3), ("colour", "u1", 3)]
 HEADER = """ply
 format binary_little_endian 1.0
 comment metres, in the camera's frame: x right, y down, z forward
@@ -24,7 +24,7 @@ property float z
 property uchar red
 property uchar green
 property uchar blue
-end_header
+{more}end_header
 """
 
 
@@ -54,15 +54,27 @@ def on_surface(depth_m: np.ndarray, focal_px: float) -> np.ndarray:
     return cv2.dilate(edges.astype(np.uint8), np.ones((3, 3), np.uint8)) == 0
 
 
-def write_ply(file: BinaryIO, depth_m: np.ndarray, image: np.ndarray, lens: Lens, max_depth_m: float) -> None:
+def write_ply(
+    file: BinaryIO,
+    depth_m: np.ndarray,
+    image: np.ndarray,
+    lens: Lens,
+    max_depth_m: float,
+    uncertainty: np.ndarray | None = None,
+) -> None:
+    """Unsure points stay, since they may be obstacles."""
+    more = {} if uncertainty is None else {"uncertainty": uncertainty}
     keep = depth_m <= max_depth_m
     for top, bottom in _strips(lens):
         start = max(top - 2, 0)  # an edge reaches two rows
         keep[top:bottom] &= on_surface(depth_m[start : bottom + 2], lens.camera.fx)[top - start : bottom - start]
-    file.write(HEADER.format(count=np.count_nonzero(keep)).encode())
+    properties = "".join(f"property float {name}\n" for name in more)
+    file.write(HEADER.format(count=np.count_nonzero(keep), more=properties).encode())
     for top, bottom in _strips(lens):
         kept = keep[top:bottom]
-        vertices = np.empty(np.count_nonzero(kept), VERTEX)
+        vertices = np.empty(np.count_nonzero(kept), [*VERTEX, *((name, "<f4") for name in more)])
         vertices["position"] = _rays(lens, top, bottom)[kept] * depth_m[top:bottom][kept][:, None]
         vertices["colour"] = image[top:bottom][kept]
+        for name, values in more.items():
+            vertices[name] = values[top:bottom][kept]
         file.write(vertices.tobytes())

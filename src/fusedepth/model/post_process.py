@@ -1,10 +1,11 @@
-"""The network as inference uses it: the finest left map alone, with or without flip post-processing."""
+"""The network as inference uses it: its finest left maps alone, with or without flip post-processing."""
 
 import torch
 from torch import Tensor, nn
 
 from fusedepth.hardware import memory_format
 from fusedepth.network.depth_network import DepthNetwork
+from fusedepth.network.layers import bilinear
 
 
 def blend_mirrored(direct: Tensor, mirrored_back: Tensor) -> Tensor:
@@ -16,16 +17,24 @@ def blend_mirrored(direct: Tensor, mirrored_back: Tensor) -> Tensor:
 
 
 class FinestMap(nn.Module):
-    def __init__(self, network: DepthNetwork, post_process: bool) -> None:
+    def __init__(self, network: DepthNetwork, post_process: bool, has_uncertainty: bool) -> None:
         super().__init__()
         self.network, self.post_process = network, post_process
+        self.names = ["q"] + ["uncertainty"] * has_uncertainty
 
     def forward(self, pixels: Tensor, extent: Tensor) -> Tensor:
-        """(B, H, W, 3) pixels in 0..255 and (B, 4) extents -> (B, H, W) q."""
+        """(B, H, W, 3) pixels in 0..255 and (B, 4) extents -> (B, C, H, W): one map for each of `names`."""
         image = (pixels / 255).permute(0, 3, 1, 2).contiguous(memory_format=memory_format(pixels.device))
         if not self.post_process:
-            return self.network(image, extent).q[0][:, 0]
+            return self._maps(image, extent)
         mirrored_extent = torch.cat([-extent[:, :2].flip(1), extent[:, 2:]], dim=1)
-        both = self.network(torch.cat([image, image.flip(3)]), torch.cat([extent, mirrored_extent])).q[0][:, 0]
+        both = self._maps(torch.cat([image, image.flip(3)]), torch.cat([extent, mirrored_extent]))
         direct, mirrored = both.chunk(2)
-        return blend_mirrored(direct, mirrored.flip(2))
+        return blend_mirrored(direct, mirrored.flip(3))
+
+    def _maps(self, image: Tensor, extent: Tensor) -> Tensor:
+        found, head = self.network(image, extent), self.network.uncertainty
+        maps = [found.q[0][:, :1]]
+        if head and "uncertainty" in self.names:
+            maps.append(bilinear(head.bound(found.log_spread), image.shape[-2:]))
+        return torch.cat(maps, dim=1)

@@ -17,6 +17,7 @@ from fusedepth.model.info import ModelInfo
 from fusedepth.model.model import Input, Model, Outputs
 from fusedepth.model.packing import pack_linear_layers
 from fusedepth.model.post_process import FinestMap
+from fusedepth.model.routes import Route
 from fusedepth.network.depth_network import DepthNetwork
 from fusedepth.replay import Replay, can_replay
 
@@ -34,7 +35,7 @@ class TorchModel(Model):
         self.device, self.bfloat16 = device, uses_bfloat16(device, precision)
         self.batch_size = 2 if device.type == "cpu" else 8
         network.encoder = with_norms_folded(network.encoder)
-        self.module = FinestMap(network, post_process).eval().requires_grad_(False)
+        self.module = FinestMap(network, post_process, info.has_uncertainty).eval().requires_grad_(False)
         self.module.to(device, memory_format=memory_format(device))  # type: ignore[call-overload]
         if self.bfloat16:
             # Cast once here rather than by autocast on every call. The head keeps its float32.
@@ -63,8 +64,12 @@ class TorchModel(Model):
         pixels = torch.from_numpy(np.stack([given.pixels for given in inputs]))
         extent = torch.tensor([given.route.extent for given in inputs]).float()
         with self._turn:
-            q = (self.replay or self._forward)([pixels.to(self.device), extent.to(self.device)])
-            return [{"q": one + given.route.blank} for one, given in zip(q.contiguous().cpu().numpy(), inputs)]
+            maps = (self.replay or self._forward)([pixels.to(self.device), extent.to(self.device)]).contiguous().cpu()
+        return [self._outputs(one, given.route) for one, given in zip(maps, inputs)]
+
+    def _outputs(self, maps: Tensor, route: Route) -> Outputs:
+        outputs = dict(zip(self.module.names, maps.numpy()))
+        return outputs | {"q": outputs["q"] + route.blank}
 
     def _forward(self, tensors: Sequence[Tensor]) -> Tensor:
         with torch.autocast(self.device.type, torch.bfloat16, self.bfloat16, cache_enabled=False):

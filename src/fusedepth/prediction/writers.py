@@ -14,7 +14,13 @@ from fusedepth.model.estimate import Estimate
 from fusedepth.model.point_cloud import write_ply
 
 PNG_SCALE_KEY = "units_per_metre"
-ENDINGS = {"npy": ".npy", "png16": ".depth.png", "color": ".color.jpg", "ply": ".ply"}
+ENDINGS = {
+    "npy": ".npy",
+    "png16": ".depth.png",
+    "color": ".color.jpg",
+    "ply": ".ply",
+    "uncertainty": ".uncertainty.npy",
+}
 
 
 @dataclass(frozen=True)
@@ -37,12 +43,14 @@ class Writer:
             with path.open("wb") as file:
                 if kind == "npy":
                     np.save(file, seen.depth_m if seen.is_metric else seen.relative_disparity)
+                elif kind == "uncertainty":
+                    np.save(file, np.asarray(seen.uncertainty))
                 elif kind == "png16":
                     file.write(png16_bytes(seen.depth_m, self.png_scale))
                 elif kind == "color":
                     file.write(encode_image(seen.picture(self.span), ".jpg"))
                 else:
-                    write_ply(file, seen.depth_m, seen.image, seen.lens, self.max_depth_m)
+                    write_ply(file, seen.depth_m, seen.image, seen.lens, self.max_depth_m, seen.uncertainty)
 
 
 def png16_bytes(depth_m: np.ndarray, scale: float) -> bytes:
