@@ -12,7 +12,7 @@ from playwright.sync_api import sync_playwright
 import fusedepth
 from fusedepth.evaluation.depth_maps import read_depth_map
 from fusedepth.evaluation.evaluate import Benchmark
-from fusedepth.evaluation.frames import Frame, Truth
+from fusedepth.evaluation.frames import Frame, Prediction, Truth
 from fusedepth.evaluation.kitti import depth_from_lidar
 from fusedepth.evaluation.metrics import d1_all, depth_scores
 from fusedepth.evaluation.scoring import compare
@@ -65,9 +65,9 @@ def test_a_perfect_model_scores_zero(data):
     class Perfect:
         name = "perfect"
 
-        def depth_m(self, frame, truth):
+        def predict(self, frame, truth):
             disparity_px = cv2.imread(frame.image.parents[1] / f"disp_noc_0/{frame.image.stem}.png", -1) / 256
-            return truth.rig.left.fx * truth.rig.baseline_m / disparity_px.clip(min=0.1)
+            return Prediction(truth.rig.left.fx * truth.rig.baseline_m / disparity_px.clip(min=0.1))
 
         def notes(self, frames):
             return []
@@ -133,7 +133,7 @@ def test_the_depth_protocol_reads_each_kind_of_map(cli, trained, scenes, tmp_pat
 def test_models_are_compared_on_the_same_pixels():
     truth = Truth(np.full((1, 4), 10.0))
     whole, part = (
-        SimpleNamespace(name="", depth_m=lambda *_, row=row: np.array([row]), notes=lambda _: [])
+        SimpleNamespace(name="", predict=lambda *_, row=row: Prediction(np.array([row])), notes=lambda _: [])
         for row in ([11, 11, 11, 30.0], [12, 12, 12, np.nan])
     )
     results = compare([whole, part], [Frame(Path("a.png"), lambda: truth, None, 0)])
@@ -152,7 +152,7 @@ def test_thin_things_are_pooled_over_the_images():
     truths = [scene((10, 6, 10), (50, 7, 10), (90, 2, 41)), scene((10, 2, 10)), scene()]
     truths[0][:, 17:40] = 0
     depths = [scene((10, 6, 12)), scene((10, 2, 13)), scene()]
-    subject = SimpleNamespace(name="", depth_m=lambda frame, _: depths[frame.position], notes=lambda _: [])
+    subject = SimpleNamespace(name="", predict=lambda frame, _: Prediction(depths[frame.position]), notes=lambda _: [])
     frames = [Frame(Path("a.png"), partial(Truth, truth), None, index) for index, truth in enumerate(truths)]
     assert compare([subject], frames)[0].scores["thin_found"] == 6 / 8
     assert "thin_found" not in compare([subject], frames[2:])[0].scores
@@ -188,6 +188,8 @@ def test_reports_in_a_browser(cli, trained, scenes, tmp_path):
             page.goto(path.as_uri())
             assert page.locator("#scores tr").count() == 1 + models
             assert page.locator("svg").count() == curves
-            assert page.evaluate("[...document.images].map(image => image.naturalWidth)") == [640] * 6 * (1 + models)
+            assert page.evaluate("[...document.images].map(image => image.naturalWidth)") == [640] * 3 * (
+                2 + 3 * models
+            )
         assert f"Worst: {name}.png" in page.inner_text("body")
         assert len([url for url in requests if not url.startswith("data:")]) == 2

@@ -34,6 +34,14 @@ class ModelScores:
     delta3: float
     d1_all: float | None = None
     thin_found: float | None = None
+    within_bound: float | None = None
+    """The share of the true pixels that lie within the uncertainty's bound."""
+    abs_rel_surest: float | None = None
+    """Without each image's least sure 30%."""
+    abs_rel_nearest: float | None = None
+    """Without the 30% of each image that the model puts farthest."""
+    withheld: int | None = None
+    """How many images are unlike the model's footage, and would get no depth by default."""
     notes: tuple[str, ...]
 
 
@@ -117,7 +125,14 @@ def evaluate(
             require_free_for_report(request.report)  # a file may have come since
             page.write(request.report)
         rows = tuple(
-            ModelScores(model=one.name, images=len(one.by_frame), notes=tuple(one.notes), **one.scores)
+            ModelScores(
+                model=one.name,
+                images=len(one.by_frame),
+                withheld=one.withheld,
+                notes=tuple(one.notes),
+                **one.scores,
+                **one.trust.scores,
+            )
             for one in results
         )
         summary = f"{exam.title}, {rows[0].images} images\n{table_text(results)}"

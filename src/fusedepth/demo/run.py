@@ -10,7 +10,7 @@ import numpy as np
 from fusedepth.demo.scenes import STREET_RIG, save_scenes, street
 from fusedepth.errors import UserError
 from fusedepth.evaluation.evaluate import Benchmark
-from fusedepth.evaluation.frames import Frame, Truth
+from fusedepth.evaluation.frames import Frame, Prediction, Truth
 from fusedepth.evaluation.scoring import compare
 from fusedepth.evaluation.subjects import ModelSubject
 from fusedepth.files import children, write_bytes
@@ -41,8 +41,8 @@ class MeanDepth:
         depths = np.stack([frame.truth().depth_m for frame in frames])
         self.mean_m = depths.sum(axis=0) / np.count_nonzero(depths, axis=0).clip(min=1)
 
-    def depth_m(self, frame: Frame, truth: Truth) -> np.ndarray:
-        return self.mean_m
+    def predict(self, frame: Frame, truth: Truth) -> Prediction:
+        return Prediction(self.mean_m)
 
     def notes(self, frames: list[Frame]) -> list[str]:
         return []
@@ -86,7 +86,7 @@ def _picture(model: ModelSubject, frames: list[Frame]) -> np.ndarray:
     rows = []
     for frame in frames:
         truth = frame.truth()
-        depths = model.depth_m(frame, truth), np.where(truth.depth_m > 0, truth.depth_m, np.inf)
+        depths = model.predict(frame, truth).depth_m, np.where(truth.depth_m > 0, truth.depth_m, np.inf)
         row = np.hstack([decode_image(frame.image), *(colour_depth(depth, SPAN_M) for depth in depths)])
         rows.append(cv2.copyMakeBorder(row, 0, 2, 0, 0, cv2.BORDER_CONSTANT))
     picture = np.vstack([*rows, scale_bar(rows[0].shape[1], SPAN_M, is_metric=True)])

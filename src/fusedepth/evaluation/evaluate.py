@@ -102,9 +102,9 @@ def evaluation_report(request: Request, exam: Exam, subjects: list[Subject], res
     report = Report(f"Evaluation on {request.source.data}", lead, rig, results, exam.truth_name, exam.is_metric)
     for kind, index in report.telling_frames().items():
         frame, truth = exam.frames[index], exam.frames[index].truth()
-        depths = [one.clip(max=truth.cap_m) for one in predicted(subjects, frame, truth, request.median_scaling)[0]]
+        predictions, _ = predicted(subjects, frame, truth, request.median_scaling)
         if (image := truth.image) is None:
             blank = np.zeros((*truth.depth_m.shape, 3), np.uint8)  # a disparity file can be scored without the images
             image = eight_bit(decode_image(frame.image), None) if frame.image.exists() else blank
-        report.add_example(kind, index, frame.image.name, image, truth.depth_m, depths)
+        report.add_example(kind, index, frame.image.name, image, truth, predictions)
     return report

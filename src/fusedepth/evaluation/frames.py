@@ -42,6 +42,15 @@ class Truth:
 
 
 @dataclass(frozen=True)
+class Prediction:
+    """Maps of the truth's size. None is what the subject does not say."""
+
+    depth_m: np.ndarray
+    uncertainty: np.ndarray | None = None
+    is_familiar: bool | None = None
+
+
+@dataclass(frozen=True)
 class Frame:
     image: Path
     truth: Callable[[], Truth]

@@ -16,6 +16,7 @@ TITLES = {
     "thin_found": "Thin found",
 }
 CLOSE = 1.25
+KEPT = 0.7
 
 
 def ratios(truth_m: np.ndarray, depth_m: np.ndarray) -> np.ndarray:
@@ -38,6 +39,12 @@ def d1_all(truth_px: np.ndarray, disparity_px: np.ndarray) -> float:
     """The percentage of pixels that are off by at least 3 px and at least 5%."""
     error = np.abs(truth_px - disparity_px)
     return float(100 * np.mean((error >= 3) & (error >= 0.05 * truth_px)))
+
+
+def abs_rel_of_lowest(relative_errors: np.ndarray, ranking: np.ndarray) -> float:
+    """Of the share of the pixels that rank lowest."""
+    count = round(KEPT * len(ranking))
+    return float(relative_errors[np.argpartition(ranking, count - 1)[:count]].mean())
 
 
 def mean_scores(images: list[Scores]) -> Scores:

@@ -5,19 +5,17 @@ import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import cv2
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from fusedepth.errors import UserError
+from fusedepth.evaluation.frames import Prediction, Truth
 from fusedepth.evaluation.metrics import TITLES
+from fusedepth.evaluation.pictures import FramePictures
 from fusedepth.evaluation.scoring import DISTANCE_EDGES_M, Result
 from fusedepth.files import write_bytes
-from fusedepth.geometry.view import resize
-from fusedepth.media.colours import colour_depth, colour_error, depth_picture, span_of
 from fusedepth.media.images import encode_image
 
-PICTURE_WIDTH = 640
 SIGNATURE = b'<meta name="generator" content="fusedepth">'  # in the head of every release's pages
 
 
@@ -57,14 +55,10 @@ class Curve:
 
 @dataclass(frozen=True)
 class Example:
-    """One frame as JPEG data URLs: the image and its truth, then each subject's depth and error."""
-
     kind: str
     name: str
-    image: str
-    truth: str
-    panels: list[tuple[str, str]]
-    errors: list[float]
+    rows: list[list[tuple[str, str]]]
+    """Captions and JPEG data URLs: the image and its truth, then a row for each subject."""
 
 
 @dataclass
@@ -75,6 +69,8 @@ class Report:
     results: list[Result]
     truth_name: str
     is_metric: bool = True
+    verdict: list[str] = field(default_factory=list)
+    """A headline, and the findings under it."""
     curves: list[Curve] = field(default_factory=list)
     examples: list[Example] = field(default_factory=list)
 
@@ -85,31 +81,17 @@ class Report:
         return {"Best": ranked[0], "Typical": ranked[len(ranked) // 2], "Worst": ranked[-1]} if ranked else {}
 
     def add_example(
-        self, kind: str, index: int, name: str, image: np.ndarray, truth: np.ndarray, depths: list[np.ndarray]
+        self, kind: str, index: int, name: str, image: np.ndarray, truth: Truth, predictions: list[Prediction]
     ) -> None:
-        """`truth` is 0 where unknown, and has the shape of each of `depths`."""
-        size = PICTURE_WIDTH, max(1, round(PICTURE_WIDTH * image.shape[0] / image.shape[1]))
-        span = span_of(np.where(truth > 0, truth, depths[0]))
-
-        def shown(values: np.ndarray) -> np.ndarray:
-            return cv2.resize(values.astype(np.float32), size, interpolation=cv2.INTER_NEAREST_EXACT)
-
-        def where_known(values: np.ndarray) -> np.ndarray:
-            """Lidar's single pixels are grown until they can be seen."""
-            sparse = np.where(truth > 0, np.nan_to_num(values, nan=-1), -1).astype(np.float32)
-            grown = np.where(sparse < 0, cv2.dilate(sparse, np.ones((3, 3), np.uint8)), sparse)
-            return shown(np.where(grown < 0, np.nan, grown))
-
-        panels = [
-            (
-                _data_url(depth_picture(shown(depth), span, self.is_metric)),
-                _data_url(colour_error(where_known(np.abs(depth / np.maximum(truth, 1e-6) - 1).clip(max=1)))),
-            )
-            for depth in depths
-        ]
-        pictures = _data_url(resize(image, size)), _data_url(colour_depth(where_known(truth), span))
-        errors = [result.by_frame[index]["abs_rel"] for result in self.results]
-        self.examples.append(Example(kind, name, *pictures, panels, errors))
+        pictures = FramePictures(image, truth, predictions, self.is_metric)
+        rows = [{"Image": pictures.image(), self.truth_name: pictures.truth()}]
+        for number, result in enumerate(self.results):
+            row = {f"{result.name}: depth": pictures.depth(number)}
+            row[f"Error, Abs Rel {result.by_frame[index]['abs_rel']:.3f}"] = pictures.error(number)
+            if (uncertainty := pictures.uncertainty(number)) is not None:
+                row["Uncertainty"] = uncertainty
+            rows.append(row)
+        self.examples.append(Example(kind, name, [[(text, _data_url(row[text])) for text in row] for row in rows]))
 
     def distance_rows(self) -> list[tuple[str, float, list[float]]]:
         """Each band of true depth, its share of the pixels, and each subject's Abs Rel there."""

@@ -1,13 +1,13 @@
 """Scoring subjects on a protocol's frames."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from fusedepth.errors import UserError
-from fusedepth.evaluation.frames import MIN_DEPTH_M, Frame, Truth
-from fusedepth.evaluation.metrics import CLOSE, TITLES, Scores, mean_scores, ratios
+from fusedepth.evaluation.frames import MIN_DEPTH_M, Frame, Prediction, Truth
+from fusedepth.evaluation.metrics import CLOSE, KEPT, TITLES, Scores, abs_rel_of_lowest, mean_scores, ratios
 from fusedepth.evaluation.subjects import Subject
 from fusedepth.geometry.thin import thin_pixels
 from fusedepth.parallel import parallel_map
@@ -31,6 +31,28 @@ class ErrorByDistance:
 
 
 @dataclass
+class Trust:
+    """How well a model knows its own errors."""
+
+    pixels: int = 0
+    pixels_within: int = 0
+    by_frame: list[Scores] = field(default_factory=list)
+
+    @property
+    def scores(self) -> Scores:
+        """Empty for a subject with no uncertainty."""
+        return {"within_bound": self.pixels_within / self.pixels} | mean_scores(self.by_frame) if self.pixels else {}
+
+    def add(self, truth_m: np.ndarray, depth_m: np.ndarray, uncertainty: np.ndarray, cap_m: float) -> None:
+        """One frame's scored pixels. The bound is a promise about the depth that users get, so that is not clamped."""
+        self.pixels += len(truth_m)
+        self.pixels_within += int((ratios(truth_m, depth_m) <= 1 + uncertainty).sum())
+        errors = np.abs(depth_m.clip(MIN_DEPTH_M, cap_m) / truth_m - 1)
+        rankings = {"abs_rel_surest": uncertainty, "abs_rel_nearest": depth_m}
+        self.by_frame.append({name: abs_rel_of_lowest(errors, ranking) for name, ranking in rankings.items()})
+
+
+@dataclass
 class Result:
     name: str
     notes: list[str]
@@ -40,6 +62,9 @@ class Result:
     thin_pixels: int = 0
     thin_pixels_found: int = 0
     is_metric: bool = True
+    trust: Trust = field(default_factory=Trust)
+    withheld: int | None = None
+    """How many of the frames would get no depth by default. None for a subject that is no model."""
 
     @property
     def scores(self) -> Scores:
@@ -47,24 +72,44 @@ class Result:
         scores = mean_scores(list(self.by_frame.values())) | pooled
         return {name: value for name, value in scores.items() if self.is_metric or name not in NEED_METRES}
 
-    def add(self, index: int, truth: Truth, depth_m: np.ndarray, valid: np.ndarray, thin: np.ndarray) -> None:
-        """One frame's (H, W) depth, the pixels to score, and those of them that are thin."""
+    def add(self, index: int, truth: Truth, prediction: Prediction, valid: np.ndarray, thin: np.ndarray) -> None:
+        """One frame, with the (H, W) pixels to score, and those of them that are thin."""
+        depth_m = prediction.depth_m
         self.by_frame[index] = truth.score(depth_m, valid)
         clamped_m = depth_m.clip(MIN_DEPTH_M, truth.cap_m)
         self.by_distance.add(truth.depth_m[valid], clamped_m[valid])
         self.thin_pixels += int(thin.sum())
         self.thin_pixels_found += int((ratios(truth.depth_m[thin], clamped_m[thin]) < CLOSE).sum())
+        if prediction.uncertainty is not None:
+            self.trust.add(truth.depth_m[valid], depth_m[valid], prediction.uncertainty[valid], truth.cap_m)
+        if prediction.is_familiar is not None:
+            self.withheld = (self.withheld or 0) + (not prediction.is_familiar)
+
+    def trust_sentences(self) -> list[str]:
+        sentences = []
+        if scores := self.trust.scores:
+            sentences += [
+                f"The uncertainty's bound holds for {scores['within_bound']:.1%} of the true pixels (promised: 90%).",
+                f"Abs Rel is {scores['abs_rel_surest']:.4f} without each image's least sure {1 - KEPT:.0%}, "
+                f"and {scores['abs_rel_nearest']:.4f} without its farthest {1 - KEPT:.0%}.",
+            ]
+        if self.withheld is not None:
+            sentences.append(
+                f"{self.withheld} of {len(self.by_frame)} images would be withheld as unfamiliar. All are scored."
+            )
+        return sentences
 
 
 def predicted(
     subjects: list[Subject], frame: Frame, truth: Truth, median_scaling: bool
-) -> tuple[list[np.ndarray], np.ndarray]:
-    """Each subject's (H, W) depth as the protocol scores it, and the pixels where all of them can be scored."""
-    depths_m = [truth.as_scored(subject.depth_m(frame, truth)) for subject in subjects]
+) -> tuple[list[Prediction], np.ndarray]:
+    """Each subject's prediction as the protocol scores it, and the pixels where all of them can be scored."""
+    predictions = [subject.predict(frame, truth) for subject in subjects]
+    depths_m = [truth.as_scored(one.depth_m) for one in predictions]
     valid = (truth.depth_m > 0) & ~np.isnan(depths_m).any(axis=0)
     if median_scaling and valid.any():
         depths_m = [one * (np.median(truth.depth_m[valid]) / np.median(one[valid])) for one in depths_m]
-    return depths_m, valid
+    return [replace(one, depth_m=depth_m) for one, depth_m in zip(predictions, depths_m)], valid
 
 
 def compare(
@@ -84,13 +129,13 @@ def compare(
     for index, truth in enumerate(track(truths, "Scoring", len(frames))):
         if not truth.depth_m.any():
             continue
-        depths_m, valid = predicted(subjects, frames[index], truth, median_scaling)
+        predictions, valid = predicted(subjects, frames[index], truth, median_scaling)
         known += int(np.count_nonzero(truth.depth_m))
         if not valid.any():
             continue
         thin = thin_pixels(truth.depth_m) & valid
-        for result, depth_m in zip(results, depths_m):
-            result.add(index, truth, depth_m, valid, thin)
+        for result, prediction in zip(results, predictions):
+            result.add(index, truth, prediction, valid, thin)
     if not results[0].by_frame:
         raise UserError(f"{frames[0].image.parent}: no pixel has both a true depth and every model's prediction.")
     notes = []
@@ -108,4 +153,5 @@ def table_text(results: list[Result]) -> str:
     width = max(len(result.name) for result in results)
     lines = [" " * width + "".join(f"{TITLES[name]:>11}" for name in results[0].scores)]
     lines += [f"{one.name:{width}}" + "".join(f"{value:11.4f}" for value in one.scores.values()) for one in results]
-    return "\n".join(lines + [f"{one.name}: {note}" for one in results for note in one.notes])
+    lines += [f"{one.name}: {note}" for one in results for note in one.trust_sentences() + one.notes]
+    return "\n".join(lines)

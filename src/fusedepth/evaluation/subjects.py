@@ -9,7 +9,7 @@ import numpy as np
 
 from fusedepth.errors import UserError
 from fusedepth.evaluation.depth_maps import resized_depth
-from fusedepth.evaluation.frames import Frame, Truth
+from fusedepth.evaluation.frames import Frame, Prediction, Truth
 from fusedepth.geometry.camera import Size, same_aspect
 from fusedepth.model.camera_options import CameraOptions
 from fusedepth.model.model import Model
@@ -23,8 +23,7 @@ MONODEPTH2_SCALE = 0.058
 class Subject(Protocol):
     name: str
 
-    def depth_m(self, frame: Frame, truth: Truth) -> np.ndarray:
-        """At the truth's size."""
+    def predict(self, frame: Frame, truth: Truth) -> Prediction: ...
 
     def notes(self, frames: list[Frame]) -> list[str]:
         """What a reader of the scores must know."""
@@ -34,8 +33,8 @@ class ModelSubject:
     def __init__(self, name: str, model: Model, cameras: CameraOptions) -> None:
         self.name, self.model, self.cameras = name, model, cameras
 
-    def depth_m(self, frame: Frame, truth: Truth) -> np.ndarray:
-        known = truth.rig.left if truth.rig else truth.lens
+    def predict(self, frame: Frame, truth: Truth) -> Prediction:
+        known, shape = truth.rig.left if truth.rig else truth.lens, truth.depth_m.shape
 
         def choice_for(size: Size) -> CameraChoice:
             if known and self.model.info.is_metric:
@@ -43,12 +42,13 @@ class ModelSubject:
             return self.cameras.choice_for(size, self.model.info.lenses)
 
         try:
-            depth_m = self.model.depth_for(frame.image if truth.image is None else truth.image, choice_for)
+            seen = self.model.estimate_for(frame.image if truth.image is None else truth.image, choice_for)
         except UserError as error:
             raise error if str(frame.image) in str(error) else UserError(f"{frame.image}: {error}") from None
-        if not same_aspect(depth_m.shape[::-1], truth.depth_m.shape[::-1]):
-            raise UserError(f"{frame.image}: its ground truth has another shape, {truth.depth_m.shape}.")
-        return resized_depth(depth_m, truth.depth_m.shape)
+        if not same_aspect(seen.distance.shape[::-1], shape[::-1]):
+            raise UserError(f"{frame.image}: its ground truth has another shape, {shape}.")
+        uncertainty = None if seen.uncertainty is None else cv2.resize(seen.uncertainty, shape[::-1])
+        return Prediction(resized_depth(seen.distance, shape), uncertainty, seen.is_familiar)
 
     def notes(self, frames: list[Frame]) -> list[str]:
         seen, tested = set(self.model.info.sequences), {frame.sequence for frame in frames}
@@ -90,10 +90,11 @@ class DisparitySubject:
                 "or 1 / width for pixels."
             )
 
-    def depth_m(self, frame: Frame, truth: Truth) -> np.ndarray:
+    def predict(self, frame: Frame, truth: Truth) -> Prediction:
         assert truth.rig is not None
         disparity = self.maps[self.rows[frame.position]].astype(np.float32) * np.float32(self.scale)
-        return truth.rig.depth_m_from_disparity(cv2.resize(disparity, truth.depth_m.shape[::-1]).astype(float))
+        disparity = cv2.resize(disparity, truth.depth_m.shape[::-1])
+        return Prediction(truth.rig.depth_m_from_disparity(disparity.astype(float)))
 
     def notes(self, frames: list[Frame]) -> list[str]:
         return ["Whether its model trained on these scenes cannot be known from a disparity file."]

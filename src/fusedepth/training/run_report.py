@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from fusedepth.evaluation.frames import Truth
+from fusedepth.evaluation.frames import Prediction, Truth
 from fusedepth.evaluation.report import Curve, Report
 from fusedepth.evaluation.scoring import Result
 from fusedepth.files import absolute
@@ -25,7 +25,7 @@ def write_run_report(run: Run) -> None:
 
     result = Result(run.folder.path.name, [])
     for number, frame in enumerate(frames):
-        result.add(number, Truth(frame.truth_m), frame.depth_m, frame.truth_m > 0, thin_pixels(frame.truth_m))
+        result.add(number, Truth(frame.truth_m), Prediction(frame.depth_m), frame.truth_m > 0, thin_pixels(frame.truth_m))
         if not run.info.is_metric:
             result.by_frame[number] = {k: v for k, v in result.by_frame[number].items() if k not in ("sq_rel", "rmse")}
 
@@ -52,5 +52,5 @@ def write_run_report(run: Run) -> None:
     ]
     for title, number in report.telling_frames().items():
         frame = frames[number]
-        report.add_example(title, number, shortened(frame.pair.label), frame.image, frame.truth_m, [frame.depth_m])
+        report.add_example(title, number, shortened(frame.pair.label), frame.image, Truth(frame.truth_m), [Prediction(frame.depth_m)])
     report.write(run.folder.report)
