@@ -10,6 +10,7 @@ from fusedepth.api.options import PathLike, RecordingOptions, public_call, sourc
 from fusedepth.errors import UserError
 from fusedepth.files import absolute
 from fusedepth.progress import Listener
+from fusedepth.training.verdict import Verdict
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,8 @@ class TrainedRun:
     validation_error: float
     """That model's Abs Rel against stereo matching."""
     seconds: float
+    verdict: Verdict
+    """It prints as the run's closing words, and holds their figures."""
 
     def __fspath__(self) -> str:
         return str(self.folder)
@@ -98,8 +101,11 @@ def train(
         state = training.train(
             request, folder.path, overwrite=overwrite, device=device, devices=devices, started_s=started_s
         )
-    error = next((one.match_error for one in state.history if one.step == state.saved_step), float("nan"))
-    return TrainedRun(folder.path, folder.model, folder.report, state.step, state.saved_step, error, state.elapsed_s)
+    verdict = state.verdict
+    assert verdict is not None
+    return TrainedRun(
+        folder.path, folder.model, folder.report, state.step, state.saved_step, verdict.error, state.elapsed_s, verdict
+    )
 
 
 def _given(**values: Any) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 import zlib
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from fusedepth.dataset.pixels import Part
 from fusedepth.geometry.view import Lens
@@ -11,6 +11,7 @@ from fusedepth.training.material import Amounts
 from fusedepth.training.plan import Plan
 from fusedepth.training.request import Request
 from fusedepth.training.validation import Validation
+from fusedepth.training.verdict import Verdict
 
 
 class Inputs(BaseModel, frozen=True):
@@ -59,3 +60,5 @@ class RunState(BaseModel):
     """Validations before this one were made on other frames."""
     saved_step: int = 0
     """The step whose weights the model file holds."""
+    verdict: Verdict | None = Field(default=None, exclude=True)
+    """Of a run that has just finished. It is not stored."""

@@ -47,9 +47,10 @@ def train_in(team: Team, request: Request, folder: RunFolder, overwrite: bool, s
             run = new_run(request, folder, team, started_s)
         train_loop(run)
         if team.leads:
-            write_run_report(run)
+            run.state.verdict = write_run_report(run)
             run.save_checkpoint()
             say(f"Saved {folder.model} (step {run.state.saved_step}) and {folder.report}.")
+            say(str(run.state.verdict))
         return run.state
 
 

@@ -96,11 +96,16 @@ class Validator:
         return frames
 
 
+def min_q_of(pair: Pair) -> float:
+    """The smallest that matching can measure."""
+    scene = pair.part.scene
+    return MIN_MATCH_PX / (scene.matching_valid.shape[2] * scene.rig.baseline_m)
+
+
 def _judged(
     pair: Pair, image: np.ndarray, hint_q: np.ndarray, q: np.ndarray, spread: np.ndarray, *figures: float
 ) -> Judged:
-    scene = pair.part.scene
-    focal, min_q = scene.rig.left.relative_focal, MIN_MATCH_PX / (scene.matching_valid.shape[2] * scene.rig.baseline_m)
+    focal, min_q = pair.part.scene.rig.left.relative_focal, min_q_of(pair)
     truth_m = focal / np.where(hint_q >= min_q, hint_q, np.inf)
     return Judged(pair, image, truth_m, focal / np.maximum(q, min_q), spread, *map(float, figures))
 
