@@ -42,7 +42,9 @@ class ModelSubject:
             return self.cameras.choice_for(size, self.model.info.lenses)
 
         try:
-            seen = self.model.estimate_for(frame.image if truth.image is None else truth.image, choice_for)
+            seen = self.model.estimate_for(
+                frame.image if truth.image is None else truth.image, choice_for, allow_unfamiliar=True
+            )
         except UserError as error:
             raise error if str(frame.image) in str(error) else UserError(f"{frame.image}: {error}") from None
         if not same_aspect(seen.distance.shape[::-1], shape[::-1]):
