@@ -59,10 +59,10 @@ class Outcome:
         assert all(word in self.err for word in words), self.err
 
 
-def tiny_options(folder, **changes):
+def tiny_options(folder, base=TINY, **changes):
     """Options for a run that takes a second."""
     path = folder / "tiny.toml"
-    path.write_text(tomli_w.dumps(TINY.changed(changes).model_dump(exclude_none=True)))
+    path.write_text(tomli_w.dumps(base.changed(changes).model_dump(exclude_none=True)))
     return "--config", path, "--device", "cpu"
 
 
