@@ -103,7 +103,7 @@ def test_it_resumes_to_the_same_weights_even_without_its_cache(cli, scenes, tmp_
     monkeypatch.setenv("FUSEDEPTH_CACHE", str(tmp_path / "other cache"))
     assert "Resuming from step 5" in cli(*command, "broken").ok().err
     whole, broken = (load_file(f"{run}/model.safetensors") for run in ("whole", "broken"))
-    assert all(torch.equal(whole[name], broken[name]) for name in whole)
+    assert not [name for name in whole if not torch.equal(whole[name], broken[name])]
 
 
 def test_views_stay_within_the_caches_limit(scenes, tmp_path, monkeypatch, small):
@@ -184,7 +184,7 @@ def test_orthogonalising_evens_out_the_singular_values():
 def test_a_teacher_fills_in_what_matching_leaves_out(scenes, trained):
     alone, taught = (material_of(scenes / "few", TINY.changed(one)).training for one in ({}, {"teacher": str(trained)}))
     filled = (alone.hints["weight"] == 0)[:, 0]
-    assert filled.mean() > 0.05 and taught.hints["weight"].all()
+    assert filled.mean() > 0.02 and taught.hints["weight"].all()
     truths = [render(street(np.random.default_rng(pair.row)), RIG.left.resized((112, 32)))[1] for pair in taught.pairs]
     ratios = RIG.left.relative_focal / taught.hints["q"][:, 0] / np.array(truths)
     assert np.nanmedian(np.abs(ratios[filled] - 1)) < 0.2

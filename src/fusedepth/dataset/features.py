@@ -28,17 +28,13 @@ R = TypeVar("R")
 ZOOMED_SHARE = 0.75  # of the views after each pair's first
 CROP_TOKENS = 272
 PROBE_GRID = 16
+STANDARDISING_PAIRS = 12
 
 
 class ViewEncoder:
     def __init__(self, encoder: FrozenViT, device: torch.device, precision: str) -> None:
         self.device, self.bfloat16 = device, uses_bfloat16(device, precision)
-        weights = encoder.backbone.state_dict().values()
-        self.key = (
-            [zlib.crc32(one.cpu().contiguous().numpy().data) for one in weights],
-            encoder.min_tokens,
-            self.bfloat16,
-        )
+        self.original = encoder
         self.encoder = deepcopy(encoder).to(device).eval()
         if self.bfloat16:
             for layer in self.encoder.modules():
@@ -56,6 +52,20 @@ class ViewEncoder:
 
         nearest = {name: shrunk(getattr(batch, name), "nearest-exact") for name in ("valid", "hint_q", "hint_weight")}
         return batch._replace(network_input=picture, tokens=tokens, images=shrunk(batch.images, "bilinear"), **nearest)
+
+    @property
+    def key(self) -> tuple:
+        encoder = self.original
+        tensors = *encoder.backbone.state_dict().values(), encoder.token_mean, encoder.token_gain
+        return [zlib.crc32(one.cpu().contiguous().numpy().data) for one in tensors], encoder.min_tokens, self.bfloat16
+
+    def standardise(self, examples: Examples) -> None:
+        """By the first pairs, unless the encoder has been trained on before."""
+        if not self.original.is_standardised:
+            batches = self.each(Examples(examples.pairs[:STANDARDISING_PAIRS], None))
+            tokens = torch.cat([batch.tokens.flatten(0, 2) for batch in batches]).float()
+            for encoder in (self.original, self.encoder):
+                encoder.standardise(tokens)
 
     def each(self, examples: Examples) -> list[Batch]:
         """Every pair once, as it is."""
@@ -134,6 +144,7 @@ def cached_views(
         for batch in encoder.map(records, range(start, most, size)):
             yield from batch
 
+    encoder.standardise(examples)
     key = key_of(examples.key, pairs, encoder.key, augment.model_dump(exclude={"feature_dropout"}))
     return store.records(key, dtype, most, make_from, "Encoding views", deadline_s, least)
 

@@ -84,18 +84,33 @@ class FrozenViT(ViT):
     The pyramid's strides are those of a smaller picture, in which the tokens lie at stride 8.
     """
 
+    token_mean: Tensor
+    token_gain: Tensor
+
     def __init__(self, backbone: Any, config: NetworkConfig) -> None:
         super().__init__(backbone.requires_grad_(False), [8, 16], config.min_tokens)
         width = config.token_width
         self.channels = [8, 32, width, width, width]
         self.adapter = nn.Sequential(nn.Linear(4 * backbone.embed_dim, width), TokenBlock(width), TokenBlock(width))
         self.to_4 = nn.Sequential(conv(width, 4 * 16, 1), nn.PixelShuffle(2))
+        self.register_buffer("token_mean", torch.zeros(4 * backbone.embed_dim))
+        self.register_buffer("token_gain", torch.ones(4 * backbone.embed_dim))
+
+    @property
+    def is_standardised(self) -> bool:
+        return bool(self.token_mean.any())
+
+    def standardise(self, tokens: Tensor) -> None:
+        """From (N, C) raw tokens of the footage. Their large means would turn dropout into a bias in depth."""
+        self.token_mean.copy_(tokens.mean(0))
+        self.token_gain.copy_(1 / (tokens.std(0) + 0.05))
 
     def encode(self, image: Tensor) -> tuple[Tensor, Tensor]:
         """A (B, 3, H, W) image -> its (B, 3, 8h, 8w) picture and (B, h, w, C) tokens."""
         rows, columns = self.grid(image.shape[-2:], self.patch_px)
         tokens = torch.cat(self.layer_maps(self.normalised(image), (rows, columns)), dim=3)
-        return bilinear(image, (rows * PICTURE_PX, columns * PICTURE_PX)), tokens
+        picture = bilinear(image, (rows * PICTURE_PX, columns * PICTURE_PX))
+        return picture, (tokens - self.token_mean) * self.token_gain
 
     def forward(self, picture: Tensor, tokens: Tensor) -> list[Tensor]:
         at_8 = self.adapter(tokens).permute(0, 3, 1, 2)

@@ -91,7 +91,7 @@ class Learner:
 
     def _backward(self, tensors: Sequence[Tensor], phase: Phase) -> Tensor:
         batch = Batch(*tensors)
-        self.optimizer.zero_grad()
+        self.network.zero_grad()
         with self.autocast():
             maps = self.forward(*self._inputs(batch))
         loss = self.loss(maps, batch, phase)
