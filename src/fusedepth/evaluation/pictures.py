@@ -5,25 +5,28 @@ import numpy as np
 
 from fusedepth.evaluation.frames import Prediction, Truth
 from fusedepth.geometry.view import resize
-from fusedepth.media.colours import BAR_HEIGHT, colour_depth, colour_error, scale_bar, write_label
+from fusedepth.media.colours import BAR_HEIGHT, Span, colour_depth, colour_error, scale_bar, write_label
 
 WIDTH = 640
 STRAY = 0.001  # the share of the pixels at either end that may not stretch a scale
+LEAST_SHARE = 0.02  # a smaller error is within the truth's own
 
 
-def range_of(maps: list[np.ndarray]) -> tuple[float, float]:
+def range_of(maps: list[np.ndarray], least: float = 0.0) -> Span:
     values = np.concatenate([one[np.isfinite(one)] for one in maps])
-    low, high = np.quantile(values, [STRAY, 1 - STRAY]).tolist() if values.size else (1.0, 1.0)
-    return low, max(high, 1.2 * low, 0.01)
+    low, high = np.quantile(values.clip(min=least), [STRAY, 1 - STRAY]).tolist() if values.size else (1.0, 1.0)
+    return low, max(high, 1.2 * low)
 
 
-def share_picture(shares: np.ndarray, most: float) -> np.ndarray:
-    """From black for 0 to yellow for `most`, by the square root, so that small ones still show beside large ones."""
-    ramp = np.linspace(0, 1, WIDTH)
-    picture = colour_error(0.5 * np.vstack([np.sqrt(shares / most), np.tile(ramp, (BAR_HEIGHT, 1))]))
+def share_picture(shares: np.ndarray, all_shares: list[np.ndarray]) -> np.ndarray:
+    """From black to yellow, by the logarithm, so that small shares still show beside large ones."""
+    low, high = range_of(all_shares, LEAST_SHARE)
+    ramp = np.geomspace(low, high, WIDTH)
+    shares = np.vstack([shares.clip(min=low), np.tile(ramp, (BAR_HEIGHT, 1))])
+    picture = colour_error(0.5 * np.log(shares / low) / np.log(high / low))
     for column in np.linspace(0, WIDTH - 1, 5).astype(int).tolist():
         picture[-BAR_HEIGHT:, column] = 255
-        write_label(picture, f"{float(f'{100 * most * ramp[column] ** 2:.2g}'):g}%", (column + 4, len(picture) - 6))
+        write_label(picture, f"{float(f'{100 * ramp[column]:.2g}'):g}%", (column + 4, len(picture) - 6))
     return picture
 
 
@@ -54,12 +57,12 @@ class FramePictures:
         return self._depth_picture(self._depths_m[number])
 
     def error(self, number: int) -> np.ndarray:
-        return share_picture(self._errors[number], range_of(self._errors)[1])
+        return share_picture(self._errors[number], self._errors)
 
     def uncertainty(self, number: int) -> np.ndarray | None:
         if number not in self._bounds:
             return None
-        return share_picture(self._bounds[number], range_of(list(self._bounds.values()))[1])
+        return share_picture(self._bounds[number], list(self._bounds.values()))
 
     def _depth_picture(self, depth_m: np.ndarray) -> np.ndarray:
         return np.vstack([colour_depth(depth_m, self.span_m), scale_bar(WIDTH, self.span_m, self._is_metric)])
