@@ -83,7 +83,7 @@ def test_the_ground_does_not_hide_missed_obstacles(scale):
 
 
 def test_the_fall_is_over_the_second_half():
-    history = [SimpleNamespace(step=step, match_error=error) for step, error in ((10, 0.9), (50, 0.2), (100, 0.15))]
+    history = [SimpleNamespace(step=step, match_error=error) for step, error in ((40, 0.2), (50, 0.9), (100, 0.15))]
     assert judging.fall_of(history) == pytest.approx(0.25)
     assert judging.fall_of(history[1:]) is None
 

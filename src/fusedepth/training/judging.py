@@ -67,8 +67,8 @@ def _name(pair: Pair, shortened: Callable[[str], str]) -> str:
 
 
 def fall_of(history: list[Validation]) -> float | None:
-    """The share by which the error fell over the second half of the run."""
+    """The share by which the best error fell over the second half of the run. Single validations are too noisy."""
     if len(history) < 3:
         return None
-    halfway = min(history[:-1], key=lambda one: abs(2 * one.step - history[-1].step))
-    return 1 - history[-1].match_error / halfway.match_error
+    first_half = [one for one in history if 2 * one.step <= history[-1].step] or history[:1]
+    return 1 - min(one.match_error for one in history) / min(one.match_error for one in first_half)

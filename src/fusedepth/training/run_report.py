@@ -75,7 +75,9 @@ def _uncertainty(run: Run, frame: Judged) -> np.ndarray | None:
 
 
 def _result(run: Run, frames: list[Judged], predictions: list[Prediction]) -> Result:
-    notes = ["The bound was set on these very frames: `evaluate` tests it on others."] * run.info.has_uncertainty
+    notes = [
+        "The bound was set on these very frames: fusedepth evaluate tests it on others."
+    ] * run.info.has_uncertainty
     result = Result(plain_text(absolute(run.folder.path).name), notes, is_metric=run.info.is_metric)
     for number, (frame, prediction) in enumerate(zip(frames, predictions)):
         known = frame.truth_m > 0

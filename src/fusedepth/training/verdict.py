@@ -12,6 +12,7 @@ MAX_TOO_FAR = 0.25  # of the near obstacles, for a model that is not poor
 GAP, WIDE_GAP = 1.4, 2.0  # the held-out error over that on training frames
 FALLING, STEEP = 0.03, 0.2  # shares by which the error fell over the second half of the run
 MAX_LISTED = 6
+FEW_FRAMES = 10
 
 
 class Band(NamedTuple):
@@ -49,7 +50,7 @@ class Verdict:
     training_error: float | None
     """On a few frames that it trained on. None where `error` is that already."""
     fall: float | None
-    """The share by which the error fell over the second half of the run. None if it was too short to tell."""
+    """The share by which the best error fell over the run's second half. None if it was too short to tell."""
 
     @property
     def gain(self) -> float:
@@ -82,15 +83,15 @@ class Verdict:
     def lines(self, most_recordings: int | None = None) -> list[str]:
         """The headline, and then the findings."""
         kind = "held-out" if self.is_held_out else "training"
+        caveat = " So few give only a rough figure." if self.frames < FEW_FRAMES else ""
+        caveat = caveat if self.is_held_out else " Nothing was held out: expect worse on new frames."
         bands = (f"{band.error:.0%} {_where(band)}" for band in self.by_distance)
         side = "far" if self.bias > 0 else "near"
         thin = "none were in view" if self.thin_found is None else f"{self.thin_found:.0%} found"
         return [
             f"Verdict on {self.name}: {self.rating.upper()}. Depth is off by {self.error:.1%} on average.",
             f"That is the validation error of {self.error:.3f} at step {self.step}, against stereo matching on "
-            f"{self.frames} {kind} frames."
-            + " Nothing was held out: expect worse on new frames."
-            * (kind == "training"),
+            f"{self.frames} {kind} frames.{caveat}",
             self._gain_line(),
             f"By distance: {', '.join(bands)}.",
             f"Bias: {abs(self.bias):.0%} too {side}." if abs(self.bias) >= 0.01 else "Bias: under 1%.",
@@ -103,7 +104,7 @@ class Verdict:
 
     def _gain_line(self) -> str:
         gain = "is no better" if self.rating == "useless" else f"has {self.gain:.0%} less error"
-        return f"Always giving the footage's mean depth map is off by {self.mean_map_error:.1%}: the model {gain}."
+        return f"The footage's mean depth map alone would be off by {self.mean_map_error:.1%}: the model {gain}."
 
     def _obstacle_line(self) -> str:
         near_m = self.by_distance[0].to_m
