@@ -1,19 +1,19 @@
-"""The paper's ablations and ours, as Abs Rel on kitti-630/test for each seed."""
+"""The paper's ablations, as Abs Rel and thin things found on kitti-630/test. The runs share their cached views."""
 
-from common import evaluate, parser, row, table, train
+from common import parser, row, score, table, train
 
 options = parser(__doc__)
-options.add_argument("--preset", default="fast")
-options.add_argument("--steps", type=int, default=600)
-options.add_argument("--size", type=int, nargs=2, default=(320, 96))
+options.add_argument("--preset", default="accurate")
+options.add_argument("--steps", type=int, default=1000)
 options.add_argument("--seeds", type=int, nargs="+", default=[0, 1])
 args = options.parse_args()
 
-table("Network", *(f"Seed {seed}, {kind}" for seed in args.seeds for kind in ("no pp", "pp")))
+table("Network", *(f"Seed {seed}: {kind}" for seed in args.seeds for kind in ("Abs Rel", "thin found")))
 for part in (None, "fusion", "coordconv", "refinement"):
-    errors = []
+    figures = []
     for seed in args.seeds:
-        settings = {"steps": args.steps, "size": args.size, "seed": seed, "network": {part: False} if part else {}}
-        train(args.kitti / "train", "run", args.preset, args.weights, **settings)
-        errors += [evaluate("run", args.kitti / "test", "kitti2015", pp)["abs_rel"] for pp in ("--no-pp", "--pp")]
-    row(f"no {part}" if part else "whole", *errors)
+        settings = {"steps": args.steps, "views": 1000, "seed": seed, "network": {part: False} if part else {}}
+        train(args.data / "kitti-630/train", "run", args.preset, args.weights, **settings)
+        scores = score("run", args.data, "kitti-630")
+        figures += [scores["abs_rel"], scores["thin_found"]]
+    row(f"no {part}" if part else "whole", *figures)

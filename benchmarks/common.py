@@ -15,7 +15,7 @@ import tomli_w
 import torch
 
 from fusedepth.hardware import describe, pick_device
-from fusedepth.training.presets import PRESETS
+from fusedepth.training.presets import build_config
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))  # for the helpers that make raw footage and videos
 
@@ -40,7 +40,7 @@ class Finished:
 
 def parser(description):
     result = argparse.ArgumentParser(description=description)
-    result.add_argument("kitti", type=Path, help="kitti-630, with train/ and test/")
+    result.add_argument("data", type=Path, help="holds kitti-630, library and drone, each with train/ and test/")
     result.add_argument("--weights", type=Path, help="a folder of ENCODER.safetensors, where there is no network")
     return result
 
@@ -63,12 +63,18 @@ def fusedepth(*arguments):
 
 def train(data, name, preset="accurate", weights=None, **settings):
     """`fusedepth train` into SCRATCH / name."""
-    config = PRESETS[preset].changed(settings)
+    config = build_config(preset, None, settings)[0]
     if weights and config.pretrained:
         settings["encoder_weights"] = str(weights / f"{config.network.encoder}.safetensors")
     (SCRATCH / "config.toml").write_text(tomli_w.dumps(settings))
     options = "--preset", preset, "--config", SCRATCH / "config.toml", "--overwrite"
     return fusedepth("train", data, "--out", SCRATCH / name, *options)
+
+
+def score(name, data, footage, *options):
+    """On the test scenes of kitti-630, library or drone."""
+    protocol = ["kitti2015"] if footage == "kitti-630" else ["depth", "--png-scale", 1000, "--max-depth", 10]
+    return evaluate(name, data / footage / "test", *protocol, *options)
 
 
 def evaluate(name, data, protocol, *options):

@@ -16,15 +16,13 @@ from peers import DepthAnything, Monodepth2
 
 from fusedepth import load
 from fusedepth import predict as predict_files
+from fusedepth import train as train_here
 from fusedepth.cli.memory import reuse_freed_memory
 from fusedepth.exporting.export import write_graph
 from fusedepth.geometry.view import resize
 from fusedepth.media.images import decode_image, images_in, write_image
 from fusedepth.model.routes import CameraChoice
 from fusedepth.parallel import parallel_map
-from fusedepth.recordings.source import Source
-from fusedepth.training.presets import PRESETS
-from fusedepth.training.train import train as train_here
 
 options = parser(__doc__)
 options.add_argument("--rehearse", action="store_true", help="run the GPU's measurements briefly on any device")
@@ -32,8 +30,9 @@ options.add_argument("--compile", action="store_true", help="also time compiled 
 args = options.parse_args()
 sys.modules["openvino_telemetry"] = None  # OpenVINO would otherwise send usage statistics
 reuse_freed_memory()
-DRIVE = args.kitti / "train/2011_09_26/2011_09_26_drive_0023_sync"
-IMAGES = images_in(args.kitti / "test/training/image_2")
+KITTI = args.data / "kitti-630"
+DRIVE = KITTI / "train/2011_09_26/2011_09_26_drive_0023_sync"
+IMAGES = images_in(KITTI / "test/training/image_2")
 
 
 def milliseconds(calls, rounds=5, repeats=4, warm_up=1):
@@ -49,8 +48,8 @@ def milliseconds(calls, rounds=5, repeats=4, warm_up=1):
 
 
 def untrained(preset, size):
-    network = PRESETS[preset].network.model_dump()  # as a GPU run makes it
-    train(DRIVE, preset, preset, size=size, steps=1, batch_size=1, pretrained=False, network=network)
+    """`accurate` chooses its own size, since that decides its tokens."""
+    train(DRIVE, preset, preset, args.weights, steps=1, batch_size=1, **{} if preset == "accurate" else {"size": size})
     return SCRATCH / preset
 
 
@@ -120,13 +119,13 @@ def cpu_tables():
         "--help": ["--help"],
         "predict, one image": ["predict", SCRATCH / "accurate", IMAGES[0], "--out", SCRATCH / "out"],
         "predict, one image, ONNX file": ["predict", SCRATCH / "accurate.onnx", IMAGES[0], "--out", SCRATCH / "out"],
-        "check, kitti-630": ["check", args.kitti / "train", "--picture", SCRATCH / "check.png"],
+        "check, kitti-630": ["check", KITTI / "train", "--picture", SCRATCH / "check.png"],
     }.items():
         row(name, f"{min(fusedepth(*command).seconds for _ in range(3)):.2f}")
 
 
 def gpu_tables():
-    data, steps = (DRIVE, 2) if args.rehearse else (args.kitti / "train", 1500)
+    data, steps = (DRIVE, 2) if args.rehearse else (KITTI / "train", 1500)
     table("Measurement", "Result")
     for preset, size in (("accurate", (640, 192)), ("paper", (1024, 384))):
         settings = {"size": size, "steps": steps} | ({"batch_size": 1} if args.rehearse else {})
@@ -134,13 +133,12 @@ def gpu_tables():
             rate = train(data, "run", preset, args.weights, **settings, compile=compiled).rate
             row(f"train {preset}, {size[0]}x{size[1]}{', compiled' * compiled}", f"{rate} images/s")
     if HAS_GPU:
-        paper = PRESETS["paper"].changed({"steps": 5})
-        train_here(Source(data=DRIVE), paper, SCRATCH / "run", overwrite=True)
+        train_here(DRIVE, out=SCRATCH / "run", preset="paper", steps=5, overwrite=True)
         row("peak memory, paper at 1024x384, batch 8", f"{torch.cuda.max_memory_reserved() / 1e9:.1f} GB")
     for state in ("cold", "warm"):
         with patch.dict(os.environ, FUSEDEPTH_CACHE=str(SCRATCH / "cache")):
             seconds = train(data, "run", weights=args.weights, steps=min(steps, 800)).seconds
-        abs_rel = evaluate("run", args.kitti / "test", "kitti2015")["abs_rel"]
+        abs_rel = evaluate("run", KITTI / "test", "kitti2015")["abs_rel"]
         row(f"a short run, footage cache {state}", f"{seconds:.0f} s to Abs Rel {abs_rel:.3f}")
     for preset in ("paper", "fast"):
         model = load(untrained(preset, (1024, 384)), post_process=False)
