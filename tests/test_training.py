@@ -334,3 +334,10 @@ def test_sharing_batch_statistics_leaves_the_encoder_as_it_was():
     network, image = DepthNetwork(PRESETS["fast"].network).eval(), torch.rand(1, 3, 32, 64)
     before = network.encoder(image)[-1]
     assert torch.allclose(with_shared_statistics(network).eval().encoder(image)[-1], before)
+
+
+def test_the_fused_optimiser_clips_through_its_private_inputs(scenes, tmp_path):
+    learner, batch = prepared(scenes, tmp_path, max_gradient_norm=1e-3)
+    learner.step(batch, 0.2)
+    moments = torch.cat([tensor.flatten() for name, tensor in learner.state().items() if name.startswith("exp_avg/")])
+    assert moments.norm().item() == pytest.approx(0.1 * 1e-3, rel=0.01)
