@@ -67,19 +67,24 @@ def backend_for(device: torch.device) -> str:
     return "cpu:gloo,cuda:nccl" if device.type == "cuda" and dist.is_nccl_available() else "gloo"
 
 
+def device_of_rank(name: str | None, local_rank: int) -> torch.device:
+    """Without touching another process's card."""
+    return pick_device(f"cuda:{local_rank}" if name in (None, "cuda") and torch.cuda.is_available() else name)
+
+
 @contextmanager
 def team_of(device_name: str | None, processes: int, follower: list[str]) -> Iterator[Team]:
     """The team that torchrun started; or else this process, leading `processes` - 1 that it starts.
 
     Those run Python with the arguments `follower`, and then their rank and meeting place, for `joined`.
     """
-    device = pick_device(device_name)
     with ExitStack() as stack:
         if "RANK" in os.environ and (size := int(os.environ.get("WORLD_SIZE", 1))) > 1:
             if processes > 1:
                 raise UserError("--devices does not apply under torchrun, which starts the processes itself.")
-            yield stack.enter_context(joined(device, int(os.environ["RANK"]), size, "env://"))
+            yield stack.enter_context(joined(device_name, int(os.environ["RANK"]), size, "env://"))
         elif processes > 1:
+            device = pick_device(device_name)
             if device.type != "cpu" and (device.index is not None or processes > torch.cuda.device_count()):
                 raise UserError(
                     f"--devices {processes} needs that many CUDA cards, and no single one named by --device."
@@ -87,16 +92,16 @@ def team_of(device_name: str | None, processes: int, follower: list[str]) -> Ite
             place = Path(stack.enter_context(tempfile.TemporaryDirectory()), "meeting").as_uri()
             for rank in range(1, processes):
                 stack.enter_context(_following([*follower, str(rank), place], processes))
-            yield stack.enter_context(joined(device, 0, processes, place))
+            yield stack.enter_context(joined(device.type, 0, processes, place))
         else:
+            device = pick_device(device_name)
             stack.enter_context(torch.cuda.device(device if device.type == "cuda" else -1))
             yield Team(device)
 
 
 @contextmanager
-def joined(device: torch.device, rank: int, size: int, place: str) -> Iterator[Team]:
-    if device.type == "cuda":
-        device = pick_device(f"cuda:{os.environ.get('LOCAL_RANK', rank)}")
+def joined(device_name: str | None, rank: int, size: int, place: str) -> Iterator[Team]:
+    device = device_of_rank(device_name, int(os.environ.get("LOCAL_RANK", rank)))
     with torch.cuda.device(device if device.type == "cuda" else -1):
         hook = sys.excepthook  # joining replaces it
         dist.init_process_group(backend_for(device), place, PATIENCE, size, rank)
