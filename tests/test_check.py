@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 
 import cv2
@@ -174,7 +175,7 @@ def test_masks_as_people_paint_them(cli, scenes, tmp_path, name, shades):
 
 
 def test_it_says_how_much_of_a_wide_lens_is_kept(cli, data):
-    assert "rectifying keeps 73%" in cli("check", data / "rigs/euroc").ok().out
+    assert re.search(r"depth for (9[89]|100)% of the left frame", cli("check", data / "rigs/euroc").ok().out)
 
 
 def test_python_gives_the_commands_figures_and_writes_nothing(cli, few, tmp_path, capsys):

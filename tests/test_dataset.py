@@ -10,7 +10,6 @@ from helpers import RIG, TINY, material_of, tiny_options
 
 from fusedepth.dataset import store
 from fusedepth.dataset.batches import Sampler
-from fusedepth.dataset.framing import whole_picture
 from fusedepth.dataset.holdout import hold_out
 from fusedepth.dataset.variety import looks_of, most_varied_first, repeats
 from fusedepth.demo.render import Box, Scene, render
@@ -18,6 +17,7 @@ from fusedepth.demo.scenes import ROOM_RIG, room, save_scenes, street
 from fusedepth.geometry.camera import Camera, Rig
 from fusedepth.geometry.rectification import Rectification
 from fusedepth.geometry.view import Lens
+from fusedepth.geometry.whole_picture import whole_picture
 from fusedepth.hints import source
 from fusedepth.hints.stereo import StereoHints, thin_weighted
 from fusedepth.media.images import grey

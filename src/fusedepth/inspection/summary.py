@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fusedepth.geometry.camera import Size, size_text
+from fusedepth.geometry.whole_picture import whole_picture
 from fusedepth.inspection.footage import Footage
 
 TRUSTED_DISPARITY_PX = 2.5  # matching is good to a quarter of a pixel, which is a tenth of this
@@ -53,7 +54,7 @@ def figures(footage: Footage) -> Figures:
 def describe_footage(footage: Footage) -> list[str]:
     recording, rig, values = footage.recording, footage.rig, figures(footage)
     kind = "rectified"
-    is_raw = not footage.rectification.views()[0].is_resize
+    is_raw = not footage.rectification.views(whole_picture(footage.rectification))[0].is_resize
     if is_raw:
         kind = "raw fisheye" if footage.rectification.lenses[0].fisheye else "raw"
     bits = f"{footage.white_level.bit_length()}-bit" if footage.white_level else None
@@ -76,9 +77,9 @@ def describe_footage(footage: Footage) -> list[str]:
     if footage.masks:
         lines.append(f"the mask hides {np.mean(footage.masks[0] == 0):.0%} of the left frame")
     if is_raw:
-        view = footage.rectification.views()[0]
+        view = footage.rectification.views(whole_picture(footage.rectification))[0]
         z_ratio = replace(view, lens=view.lens.resized((64, 64))).way_back[1]
-        lines.append(f"rectifying keeps {np.isfinite(z_ratio).mean():.0%} of the left frame; the rest gets no depth")
+        lines.append(f"a model will give depth for {np.isfinite(z_ratio).mean():.0%} of the left frame")
     return [*lines, *recording.notes, *footage.notes]
 
 

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from fusedepth.dataset.framing import whole_picture
 from fusedepth.errors import UserError
 from fusedepth.geometry.camera import Rig
+from fusedepth.geometry.whole_picture import whole_picture
 from fusedepth.inspection.footage import Footage, inspect_source, raise_faults
 from fusedepth.inspection.summary import summary_text
 from fusedepth.progress import say
