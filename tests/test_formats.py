@@ -78,7 +78,8 @@ def test_a_version_1_default_run_resumes_by_its_own_command(cli, vit_weights, sc
     tensors = {f"network/{name}": weight for name, weight in vit_weights.items()}
     leave_unfinished(tmp_path / "run", tensors, VIT["checkpoint"], scenes / "few")
     assert "Resuming from step 2" in cli("train", scenes / "few", "--out", "run", "--steps", 4).ok().err
-    assert safetensors.torch.load_file("run/model.safetensors").keys() == vit_weights.keys()
+    saved = safetensors.torch.load_file("run/model.safetensors")
+    assert {name for name in saved if not name.startswith("familiarity.")} == vit_weights.keys()
 
 
 @pytest.mark.parametrize("where", [0.3, 0.99])

@@ -1,5 +1,6 @@
 """`fusedepth.export`."""
 
+from copy import copy
 from dataclasses import dataclass
 from numbers import Integral
 from pathlib import Path
@@ -43,6 +44,7 @@ def export(
     focal: float | None = None,
     rectified: bool = False,
     post_process: bool | None = None,
+    allow_unfamiliar: bool = False,
     progress: Listener | None = None,
 ) -> ExportResult:
     """Write one ONNX file: a camera's frame in, metres out. With `size`, the camera's frames are resized ones."""
@@ -55,7 +57,8 @@ def export(
         elif calibration or focal:
             raise UserError("For another camera, give its frames' size with --size.")
         cameras = CameraOptions(paths_of(calibration, "--calibration"), focal, rectified)
-        plain = _in_float32(model, post_process)
+        plain = copy(_in_float32(model, post_process))
+        plain.allow_unfamiliar = bool(allow_unfamiliar or (isinstance(model, Model) and model.allow_unfamiliar))
         frame_size = size or plain.info.cameras[0].lens(rectified).camera.size
         choice = cameras.choice_for(frame_size, plain.info.lenses, may_be_resized=bool(size))
         return ExportResult(path, frame_size, export_graph(plain, path, frame_size, choice))

@@ -10,6 +10,7 @@ from pathlib import Path
 from fusedepth.api.options import PathLike, Paths, paths_of, public_call
 from fusedepth.errors import UserError
 from fusedepth.media.colours import Span, checked_span
+from fusedepth.media.video import is_video
 from fusedepth.model.camera_options import CameraOptions
 from fusedepth.model.loading import load
 from fusedepth.model.model import Model
@@ -27,9 +28,14 @@ class PredictResult:
     """The images and videos that were read."""
     files: tuple[Path, ...] = field(repr=False)
     """All that was written."""
+    unfamiliar: dict[Path, int]
+    """The inputs that are unlike the training footage: 1 for an image, and for a video its count of such frames."""
+    withheld: tuple[Path, ...]
+    """The images among them whose files hold no depth: all, unless `allow_unfamiliar` was given."""
 
     def __str__(self) -> str:
-        return f"Wrote depth for {len(self.inputs)} file(s) to {self.out}."
+        wrote = f"Wrote depth for {len(self.inputs) - len(self.withheld)} file(s) to {self.out}."
+        return wrote + f" Withheld it for {len(self.withheld)} unfamiliar image(s)." * bool(self.withheld)
 
 
 def predict(
@@ -46,6 +52,7 @@ def predict(
     rectified: bool = False,
     resized: bool = False,
     overwrite: bool = False,
+    allow_unfamiliar: bool = False,
     post_process: bool | None = None,
     device: str | None = None,
     precision: str = "auto",
@@ -68,7 +75,8 @@ def predict(
 
         ledger = Ledger(Path(out), overwrite)
         jobs, problems = find_jobs(list(map(str, names)), ledger)
-        predictor = Predictor(model, cameras, replace(writer, is_metric=model.info.is_metric), ledger)
+        allow = allow_unfamiliar or model.allow_unfamiliar
+        predictor = Predictor(model, cameras, replace(writer, is_metric=model.info.is_metric), ledger, allow)
         done: dict[Path, list[Path]] = {}
         with closing(predictor.run(jobs)) as outcomes:
             for job, outcome in outcomes:
@@ -77,7 +85,9 @@ def predict(
                     problems.append(message if str(job.source) in message else f"{job.source}: {message}")
                 else:
                     done[job.source] = outcome
-        result = PredictResult(Path(out), tuple(done), tuple(path for paths in done.values() for path in paths))
+        files, unfamiliar = tuple(path for paths in done.values() for path in paths), predictor.unfamiliar
+        withheld = tuple(path for path in unfamiliar if not (allow or is_video(path)))
+        result = PredictResult(Path(out), tuple(done), files, unfamiliar, withheld)
         if problems:
             raise UserError("\n".join([f"{len(problems)} input(s) failed:", *problems, *[str(result)] * bool(done)]))
         return result

@@ -16,6 +16,7 @@ def export(
     focal: options.Focal = None,
     rectified: options.Rectified = False,
     post_process: options.PostProcess = None,
+    allow_unfamiliar: options.AllowUnfamiliar = False,
 ) -> None:
     """Write one ONNX file: a camera's frame in, metres out."""
     wanted = options.size_of(size) if size is not None else None
@@ -30,5 +31,6 @@ def export(
             focal=focal,
             rectified=rectified,
             post_process=post_process,
+            allow_unfamiliar=allow_unfamiliar,
         )
     )

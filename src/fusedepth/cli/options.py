@@ -38,6 +38,9 @@ Rectified = Annotated[bool, Option("--rectified", help="The raw camera's frames 
 PostProcess = Annotated[
     bool | None, Option("--pp/--no-pp", help="Flip post-processing. On by default only for the paper preset.")
 ]
+AllowUnfamiliar = Annotated[
+    bool, Option("--allow-unfamiliar", help="Give depth even for frames unlike the training footage.")
+]
 Device = Annotated[str | None, Option(help="cuda, cuda:N, mps or cpu. The best present by default.")]
 Precision = Annotated[Precisions, Option(help="auto takes bfloat16 where the hardware has it.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object on standard output.")]

@@ -2,11 +2,12 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
 from fusedepth.cli import options
 
 Formats = StrEnum("Formats", ["npy", "png16", "color", "ply", "uncertainty"])
+WITHHELD_STATUS = 3  # 1 is an error, and 2 a mistyped command
 
 
 def predict(
@@ -32,11 +33,12 @@ def predict(
     overwrite: Annotated[
         bool, Option("--overwrite", help="Replace another source's results of the same name.")
     ] = False,
+    allow_unfamiliar: options.AllowUnfamiliar = False,
     post_process: options.PostProcess = None,
     device: options.Device = None,
     precision: options.Precision = options.Precisions.auto,
 ) -> None:
-    """Depth in metres for images and videos."""
+    """Depth in metres for images and videos. Exits with status 3 if it withholds an image's depth."""
     from fusedepth.api.predict import predict
     from fusedepth.progress import say
 
@@ -53,8 +55,11 @@ def predict(
         rectified=rectified,
         resized=resized,
         overwrite=overwrite,
+        allow_unfamiliar=allow_unfamiliar,
         post_process=post_process,
         device=device,
         precision=precision.value,
     )
     say(str(result))
+    if result.withheld:
+        raise Exit(WITHHELD_STATUS)

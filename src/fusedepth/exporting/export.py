@@ -20,7 +20,8 @@ from fusedepth.files import atomic
 from fusedepth.geometry.camera import Size
 from fusedepth.geometry.view import Lens, shrink_factor
 from fusedepth.model.info import MODEL
-from fusedepth.model.onnx_model import OnnxModel, checksum_entry
+from fusedepth.model.onnx_model import ALLOW, OnnxModel, checksum_entry
+from fusedepth.model.post_process import regions_for
 from fusedepth.model.routes import CameraChoice, Route
 from fusedepth.model.torch_model import TorchModel
 from fusedepth.network.layers import bilinear
@@ -36,13 +37,17 @@ def _grid(pixels: np.ndarray, size: Size) -> Tensor:
 class FrameToDepth(nn.Module):
     """`View.resample`, the network and `View.depth_m_from_q` as one graph."""
 
+    allow_unfamiliar: Tensor
+
     def __init__(self, model: TorchModel, route: Route) -> None:
         super().__init__()
         view = route.view
         self.module, self.view, self.is_metric = model.module, view, model.info.is_metric
-        self.extent = torch.tensor([route.extent])
+        self.extent, self.regions = torch.tensor([route.extent]), regions_for(route).clone()
+        self.register_buffer(ALLOW, torch.tensor([model.allow_unfamiliar]))
         self.is_resize = view.is_resize
         self.names = ["depth_m" if self.is_metric else "relative_disparity", *model.module.names[1:]]
+        self.names += ["familiar"] * (model.module.network.familiarity is not None)
         if not view.is_resize:
             pixels, z_ratio = view.way_back
             self.inward, self.outward = (
@@ -55,22 +60,27 @@ class FrameToDepth(nn.Module):
         self.unseen = torch.from_numpy(unseen) if unseen.any() else None
 
     def forward(self, image: Tensor) -> tuple[Tensor, ...]:
-        """(1, H, W, 3) uint8 RGB -> one output for each of `names`: (1, H, W) metres, then their uncertainty."""
+        """(1, H, W, 3) uint8 RGB -> those of (1, H, W) metres and uncertainty, and (1,) familiar, in `names`."""
         width, height = self.view.shrunk_size
         factor = shrink_factor(self.view.lens.camera.size, (width, height))
         pixels = bilinear(image.float().permute(0, 3, 1, 2), (height * factor, width * factor))
         pixels = F.avg_pool2d(pixels, factor) if factor > 1 else pixels
         if not self.is_resize:
             pixels = F.grid_sample(pixels, self.inward, padding_mode="border", align_corners=False)
-        maps = self.module(pixels.permute(0, 2, 3, 1), self.extent)
+        maps, is_familiar = self.module(pixels.permute(0, 2, 3, 1), self.extent, self.regions)
         if not self.is_resize:
             maps = F.grid_sample(maps, self.outward, padding_mode="border", align_corners=False)
         q, *others = maps.split(1, dim=1)
         q = q if self.is_resize else q / self.z_ratio
         q, *others = (bilinear(one, image.shape[1:3])[:, 0] for one in (q, *others))
         focal = self.view.camera.relative_focal
-        results = focal / q if self.is_metric else q / focal, *others
-        return tuple(one if self.unseen is None else torch.where(self.unseen, torch.nan, one) for one in results)
+        results = [focal / q if self.is_metric else q / focal, *others]
+        if self.unseen is not None:
+            results = [torch.where(self.unseen, torch.nan, one) for one in results]
+        if "familiar" not in self.names:
+            return tuple(results)
+        withheld = torch.where(is_familiar | self.allow_unfamiliar, 0.0, torch.nan)
+        return *(one + withheld for one in results), is_familiar
 
 
 @contextmanager
@@ -118,7 +128,7 @@ def export_graph(model: TorchModel, path: Path, size: Size, choice: CameraChoice
     frame = street_picture(size)
     with atomic(path) as scratch:
         write_graph(FrameToDepth(model, route), torch.from_numpy(frame)[None], scratch)
-        _finish(scratch, MODEL.metadata(info) | _lens_metadata(lens))
+        _finish(scratch, MODEL.metadata(info) | _lens_metadata(lens) | {ALLOW: json.dumps(model.allow_unfamiliar)})
         exported = OnnxModel(scratch, device="cpu").depth_for(frame, CameraChoice())
         difference = relative_gap(exported, model.depth_for(frame, choice))
         if not difference < TOLERANCE:

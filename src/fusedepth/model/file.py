@@ -14,13 +14,14 @@ from fusedepth.errors import UserError
 from fusedepth.files import write_bytes
 from fusedepth.model.info import MODEL, Kind, ModelInfo, info_from
 from fusedepth.network.depth_network import DepthNetwork
+from fusedepth.network.familiarity import Familiarity
 
 
 def _checksum(tensors: dict[str, Tensor], description: str) -> str:
     """CRC-32, which finds damage at a tenth of a hash's cost."""
     total = zlib.crc32(description.encode())
     for name in sorted(tensors):
-        total = zlib.crc32(tensors[name].reshape(-1).view(torch.uint8).numpy().data, total)
+        total = zlib.crc32(tensors[name].numpy().reshape(-1).data, total)
     return f"{total:08x}"
 
 
@@ -59,6 +60,10 @@ def read_tensors(kind: Kind, path: Path) -> tuple[dict[str, Tensor], dict[str, s
     return tensors, metadata
 
 
+def write_model(path: Path, network: DepthNetwork, info: ModelInfo, familiarity: Familiarity) -> None:
+    write_tensors(MODEL, path, network.state_dict() | familiarity.state_dict(prefix="familiarity."), info)
+
+
 def read_info(path: Path) -> ModelInfo:
     return info_from(read_tensors(MODEL, path)[1], path)
 
@@ -68,6 +73,8 @@ def read_model(path: Path) -> tuple[DepthNetwork, ModelInfo]:
     info = info_from(metadata, path)
     with torch.random.fork_rng([]):  # building draws first weights, and the caller's random numbers are its own
         network = DepthNetwork(info.network)
+    if "familiarity.axes" in weights:
+        network.familiarity = Familiarity(*weights["familiarity.axes"].shape)
     try:
         network.load_state_dict(weights)
     except RuntimeError:

@@ -14,6 +14,7 @@ from fusedepth.model.routes import SAME_FOCAL, Route
 
 MAX_BYTES = 2**31  # protobuf's own limit
 SAME_LENS = 1e-3
+ALLOW = "allow_unfamiliar"  # the name of a constant in the graph, and of the metadata entry that states it
 # Protobuf for one more metadata entry, "checksum", up to its value of 8 characters. It may follow a whole model.
 CHECKSUM_ENTRY = b"\x72\x14\x0a\x08checksum\x12\x08"
 
@@ -35,6 +36,9 @@ class OnnxModel(Model):
         options = onnxruntime.SessionOptions()
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # decoding needs the cores
         options.log_severity_level = 4  # its errors are raised as well
+        # The graph then gives metres for every frame, and `estimate_from` withholds them or not.
+        self._allow = onnxruntime.OrtValue.ortvalue_from_numpy(np.ones(1, bool))
+        options.add_initializer(ALLOW, self._allow)
         kind, _, index = (device or "").partition(":")
         has_cuda = "CUDAExecutionProvider" in onnxruntime.get_available_providers() and kind in ("", "cuda")
         providers = [("CUDAExecutionProvider", {"device_id": index or "0"})] * has_cuda
@@ -60,7 +64,7 @@ class OnnxModel(Model):
         if post_process not in (None, info.post_process):
             raise UserError(f"{path}: post-processing is fixed on export. Export again with --pp or --no-pp.")
         super().__init__(info, info.post_process)
-        self.lens, self.allow_unfamiliar = info.cameras[0].view.lens, allow_unfamiliar
+        self.lens, self.allow_unfamiliar = info.cameras[0].view.lens, allow_unfamiliar or metadata.get(ALLOW) == "true"
         self.names = [output.name for output in self.session.get_outputs()]
 
     def view_for(self, route: Route) -> View:

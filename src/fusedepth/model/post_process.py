@@ -1,10 +1,15 @@
 """The network as inference uses it: its finest left maps alone, with or without flip post-processing."""
 
+from functools import lru_cache
+
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from fusedepth.hardware import memory_format
+from fusedepth.model.routes import Route
 from fusedepth.network.depth_network import DepthNetwork
+from fusedepth.network.familiarity import regions_of
 from fusedepth.network.layers import bilinear
 
 
@@ -16,25 +21,37 @@ def blend_mirrored(direct: Tensor, mirrored_back: Tensor) -> Tensor:
     return left * mirrored_back + right * direct + (1 - left - right) * (direct + mirrored_back) / 2
 
 
+@lru_cache(8)
+def regions_for(route: Route) -> Tensor:
+    """The parts of the network's picture that a frame is judged by, less padding and what is masked."""
+    return regions_of(torch.from_numpy(route.view.valid & ~np.isnan(route.blank))[None, None])
+
+
 class FinestMap(nn.Module):
     def __init__(self, network: DepthNetwork, post_process: bool, has_uncertainty: bool) -> None:
         super().__init__()
         self.network, self.post_process = network, post_process
         self.names = ["q"] + ["uncertainty"] * has_uncertainty
 
-    def forward(self, pixels: Tensor, extent: Tensor) -> Tensor:
-        """(B, H, W, 3) pixels in 0..255 and (B, 4) extents -> (B, C, H, W): one map for each of `names`."""
-        image = (pixels / 255).permute(0, 3, 1, 2).contiguous(memory_format=memory_format(pixels.device))
-        if not self.post_process:
-            return self._maps(image, extent)
-        mirrored_extent = torch.cat([-extent[:, :2].flip(1), extent[:, 2:]], dim=1)
-        both = self._maps(torch.cat([image, image.flip(3)]), torch.cat([extent, mirrored_extent]))
-        direct, mirrored = both.chunk(2)
-        return blend_mirrored(direct, mirrored.flip(3))
+    def forward(self, pixels: Tensor, extent: Tensor, regions: Tensor) -> tuple[Tensor, Tensor]:
+        """From (B, H, W, 3) pixels in 0..255, (B, 4) extents and `regions_for` each.
 
-    def _maps(self, image: Tensor, extent: Tensor) -> Tensor:
+        Gives (B, C, H, W), a map for each of `names`, and (B,) booleans: whether the frame is familiar.
+        """
+        image = (pixels / 255).permute(0, 3, 1, 2).contiguous(memory_format=memory_format(pixels.device))
+        if self.post_process:
+            mirrored_extent = torch.cat([-extent[:, :2].flip(1), extent[:, 2:]], dim=1)
+            both, features = self._maps(torch.cat([image, image.flip(3)]), torch.cat([extent, mirrored_extent]))
+            direct, mirrored = both.chunk(2)
+            maps, features = blend_mirrored(direct, mirrored.flip(3)), features[: len(image)]
+        else:
+            maps, features = self._maps(image, extent)
+        judge = self.network.familiarity
+        return maps, judge(image, features, regions) if judge else torch.ones_like(extent[:, 0], dtype=torch.bool)
+
+    def _maps(self, image: Tensor, extent: Tensor) -> tuple[Tensor, Tensor]:
         found, head = self.network(image, extent), self.network.uncertainty
         maps = [found.q[0][:, :1]]
         if head and "uncertainty" in self.names:
             maps.append(bilinear(head.bound(found.log_spread), image.shape[-2:]))
-        return torch.cat(maps, dim=1)
+        return torch.cat(maps, dim=1), found.features

@@ -16,8 +16,7 @@ from fusedepth.model.folding import with_norms_folded
 from fusedepth.model.info import ModelInfo
 from fusedepth.model.model import Input, Model, Outputs
 from fusedepth.model.packing import pack_linear_layers
-from fusedepth.model.post_process import FinestMap
-from fusedepth.model.routes import Route
+from fusedepth.model.post_process import FinestMap, regions_for
 from fusedepth.network.depth_network import DepthNetwork
 from fusedepth.replay import Replay, can_replay
 
@@ -63,14 +62,17 @@ class TorchModel(Model):
     def run(self, inputs: list[Input]) -> list[Outputs]:
         pixels = torch.from_numpy(np.stack([given.pixels for given in inputs]))
         extent = torch.tensor([given.route.extent for given in inputs]).float()
+        regions = torch.cat([regions_for(given.route) for given in inputs])
         with self._turn:
-            maps = (self.replay or self._forward)([pixels.to(self.device), extent.to(self.device)]).contiguous().cpu()
-        return [self._outputs(one, given.route) for one, given in zip(maps, inputs)]
+            rows = (self.replay or self._forward)([one.to(self.device) for one in (pixels, extent, regions)]).cpu()
+        return list(map(self._outputs, rows.numpy(), inputs))
 
-    def _outputs(self, maps: Tensor, route: Route) -> Outputs:
-        outputs = dict(zip(self.module.names, maps.numpy()))
-        return outputs | {"q": outputs["q"] + route.blank}
+    def _outputs(self, row: np.ndarray, given: Input) -> Outputs:
+        maps = dict(zip(self.module.names, row[:-1].reshape(-1, *given.pixels.shape[:2])))
+        return maps | {"q": maps["q"] + given.route.blank, "familiar": row[-1]}
 
     def _forward(self, tensors: Sequence[Tensor]) -> Tensor:
+        """A row for each image, since a replay has one result: its maps, then whether it is familiar."""
         with torch.autocast(self.device.type, torch.bfloat16, self.bfloat16, cache_enabled=False):
-            return self.module(*tensors)
+            maps, is_familiar = self.module(*tensors)
+        return torch.cat([maps.flatten(1), is_familiar[:, None].float()], dim=1)

@@ -12,6 +12,7 @@ from fusedepth.network.backbones import ENCODER_ERRORS, build_encoder
 from fusedepth.network.config import NetworkConfig
 from fusedepth.network.coordconv import coordinates_from_extent
 from fusedepth.network.decoder import DecoderLevel
+from fusedepth.network.familiarity import Familiarity
 from fusedepth.network.fusion import FusedLevel
 from fusedepth.network.layers import bilinear
 from fusedepth.network.refinement import PlainHeads, Refinement
@@ -26,6 +27,8 @@ class Maps(NamedTuple):
     """float32 at four scales, the first of the image's size: (B, 1, h, w), or (B, 2, h, w) with the right view's."""
     log_spread: Tensor | None
     """(B, 1, h, w), from `UncertaintyHead`."""
+    features: Tensor | None = None
+    """(B, C, h, w), as `DepthNetwork.deepest_features` gives them, if the network has a `familiarity` to judge them."""
 
 
 class DepthNetwork(nn.Module):
@@ -48,6 +51,7 @@ class DepthNetwork(nn.Module):
         self.decoder = nn.ModuleList(DecoderLevel(level, config) for level in range(len(channels) - 1))
         self.head = Refinement(config) if config.refinement else PlainHeads(config)
         self.uncertainty = UncertaintyHead(config) if config.uncertainty else None
+        self.familiarity: Familiarity | None = None  # only a saved model has one
         self.register_buffer("max_q", torch.tensor(1.0))
         self.register_buffer("start_logit", torch.tensor(0.0))
 
@@ -84,7 +88,19 @@ class DepthNetwork(nn.Module):
             self.max_q * (logits + self.start_logit).clamp(min=MIN_LOGIT).sigmoid()
             for logits in (bilinear(finest, size), *coarser)
         ]
-        return Maps(q, self.uncertainty(features, coarser[1][:, :1]) if self.uncertainty else None)
+        log_spread = self.uncertainty(features, coarser[1][:, :1]) if self.uncertainty else None
+        if not self.familiarity:
+            return Maps(q, log_spread)
+        return Maps(q, log_spread, pyramid[-1] if tokens is None else self.deepest_features(image, tokens))
+
+    def deepest_features(self, image: Tensor, tokens: Tensor | None = None) -> Tensor:
+        """(B, C, h, w): the encoder's last layer, which says most of what the picture shows."""
+        if not isinstance(self.encoder, FrozenViT):
+            return self.encoder(image.contiguous(memory_format=memory_format(image.device)))[-1]
+        tokens = self.encoder.encode(image)[1] if tokens is None else tokens
+        last = slice(-self.encoder.backbone.embed_dim, None)
+        raw = tokens[..., last] / self.encoder.token_gain[last] + self.encoder.token_mean[last]
+        return raw.permute(0, 3, 1, 2)
 
     @torch.no_grad()
     def try_out(self) -> None:

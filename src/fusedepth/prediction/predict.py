@@ -20,7 +20,7 @@ from fusedepth.model.pipeline import predict_stream
 from fusedepth.prediction.jobs import Job
 from fusedepth.prediction.ledger import Claim, Ledger, staging
 from fusedepth.prediction.writers import ENDINGS, Writer
-from fusedepth.progress import say, track
+from fusedepth.progress import say, track, warn
 from fusedepth.recordings.tracks import VideoTrack
 
 SPAN_SAMPLES = 8
@@ -28,12 +28,16 @@ LARGE_PIXELS = 16_000_000  # such photos go one at a time: a queue of them would
 
 
 class Predictor:
-    def __init__(self, model: Model, cameras: CameraOptions, writer: Writer, ledger: Ledger) -> None:
+    def __init__(
+        self, model: Model, cameras: CameraOptions, writer: Writer, ledger: Ledger, allow_unfamiliar: bool
+    ) -> None:
         """With no formats in `writer`, an image gives npy and color, and a video gives color alone."""
         self.model, self.cameras, self.ledger = model, cameras, ledger
         self.image_writer = replace(writer, formats=writer.formats or ("npy", "color"))
         self.frame_writer = replace(writer, formats=tuple(kind for kind in writer.formats if kind != "color"))
         self.makes_video = "color" in self.image_writer.formats
+        self.allow_unfamiliar = allow_unfamiliar
+        self.unfamiliar: dict[Path, int] = {}
         self._said: set[str] = set()
 
     def run(self, jobs: list[Job]) -> Generator[tuple[Job, list[Path] | UserError]]:
@@ -64,7 +68,17 @@ class Predictor:
         return Claim(job.source, files(writer), files(others))
 
     def _prepare(self, image: Path | np.ndarray) -> Input:
-        return self.model.prepare(image, lambda size: self.cameras.choice_for(size, self.model.info.lenses))
+        return self.model.prepare(
+            image, lambda size: self.cameras.choice_for(size, self.model.info.lenses), self.allow_unfamiliar
+        )
+
+    def _report_unfamiliar(self, source: Path, count: int, subject: str) -> None:
+        if count:
+            self.unfamiliar[source] = count
+            outcome = (
+                "may be far out" if self.allow_unfamiliar else "is withheld (NaN). To get it, pass --allow-unfamiliar"
+            )
+            warn(f"{source}: {subject} unlike the model's training footage, so the depth {outcome}.")
 
     def _announce(self, description: str) -> None:
         text = description if self.model.info.is_metric else "No calibration: writing relative disparity, not metres"
@@ -73,10 +87,10 @@ class Predictor:
             say(f"{text}.")
 
     def _predict_images(self, jobs: list[Job]) -> Iterator[tuple[Job, list[Path] | UserError]]:
-        def finish(job: Job, given: Input, seen: Estimate) -> tuple[str, list[Path]]:
+        def finish(job: Job, given: Input, seen: Estimate) -> tuple[str, list[Path], bool]:
             with staging(job.base.parent, (job, self.image_writer.formats)) as stage:
                 self.image_writer.write(stage / job.base.name, seen)
-                return given.route.description, self.ledger.commit(self._claim(job), stage)
+                return given.route.description, self.ledger.commit(self._claim(job), stage), seen.is_familiar
 
         for is_large, group in groupby(jobs, lambda job: _is_large(job.source)):
             for part in ([job] for job in group) if is_large else [list(group)]:
@@ -84,6 +98,7 @@ class Predictor:
                     for job, result in done:
                         if not isinstance(result, UserError):
                             self._announce(result[0])
+                            self._report_unfamiliar(job.source, int(not result[2]), "is")
                         yield job, result if isinstance(result, UserError) else result[1]
 
     def _predict_video(self, job: Job) -> list[Path]:
@@ -127,15 +142,19 @@ class Predictor:
         """Returns the number of frames done."""
         span = (self.frame_writer.span or self._clip_span(video)) if self.makes_video else None
 
-        def finish(item: tuple[int, object], given: Input, seen: Estimate) -> tuple[str, np.ndarray | None]:
+        def finish(item: tuple[int, object], given: Input, seen: Estimate) -> tuple[str, np.ndarray | None, bool]:
             self.frame_writer.write(job.frames_folder / f"{item[0]:06d}", seen)
-            return given.route.description, span and depth_picture(seen.distance, span, seen.is_metric)
+            return (
+                given.route.description,
+                span and depth_picture(seen.distance, span, seen.is_metric),
+                seen.is_familiar,
+            )
 
         with (
             open_video(job.source) as (container, stream),
             video_writer(job.video_path if span else None, stream) as add,
         ):
-            frames, aspect, done = decode_frames(container, stream), video.pixel_aspect, 0
+            frames, aspect, done, unfamiliar = decode_frames(container, stream), video.pixel_aspect, 0, 0
             results = predict_stream(
                 self.model, frames, lambda one: self._prepare(rgb_from_frame(one[1], aspect)), finish
             )
@@ -144,10 +163,11 @@ class Predictor:
                     if isinstance(result, UserError):
                         raise result
                     self._announce(result[0])
-                    done += 1
+                    done, unfamiliar = done + 1, unfamiliar + (not result[2])
                     if result[1] is not None:
                         counted_s = video.times_s[min(index, len(video.times_s) - 1)]
                         add(result[1], counted_s if video.is_counted or frame.time is None else frame.time)
+        self._report_unfamiliar(job.source, unfamiliar, f"{unfamiliar} of {done} frames are")
         return done
 
 

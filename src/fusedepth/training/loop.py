@@ -10,8 +10,8 @@ from functools import partial
 import torch
 
 from fusedepth.errors import UserError
-from fusedepth.model.file import write_tensors
-from fusedepth.model.info import MODEL
+from fusedepth.model.file import write_model
+from fusedepth.training.familiarity import first_summary
 from fusedepth.training.monitor import Monitor
 from fusedepth.training.run import Run
 from fusedepth.training.schedule import end_of, phase_at
@@ -77,6 +77,7 @@ class Supervisor:
 
     def __init__(self, run: Run) -> None:
         state = run.state
+        self.familiarity = first_summary(run)
         self.run, self.clock = run, Clock(run)
         self.monitor = Monitor(
             run.folder.tensorboard, state.plan.batch_size * run.team.size, state.step, state.progress
@@ -114,7 +115,7 @@ class Supervisor:
         if is_trained and (not run.validator.is_held_out or not state.saved_step or is_best(history)):
             if head := run.learner.network.uncertainty:
                 head.scale.fill_(bound_scale(frames))
-            write_tensors(MODEL, folder.model, run.learner.network.state_dict(), run.info)
+            write_model(folder.model, run.learner.network, run.info, self.familiarity)
             state.saved_step = state.step
         if state.progress >= 1 and not state.saved_step:
             folder.save_checkpoint({}, state)  # which lets the next run have the folder

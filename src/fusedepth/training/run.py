@@ -122,6 +122,7 @@ def _starting_network(config: Config, folder: RunFolder) -> tuple[DepthNetwork, 
             f"{folder.path}: fine-tuning would replace the model that it starts from. Choose another --out."
         )
     network, parent = read_model(path)
+    network.familiarity = None  # the new footage gets a summary of its own
     if config.network.uncertainty:
         network.add_uncertainty()
     return network, parent

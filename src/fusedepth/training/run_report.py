@@ -62,7 +62,7 @@ def write_run_report(run: Run) -> Verdict:
 def _saved_weights(run: Run) -> Iterator[None]:
     network = run.learner.network
     last_weights = {name: tensor.clone() for name, tensor in network.state_dict().items()}
-    network.load_state_dict(read_tensors(MODEL, run.folder.model)[0])
+    network.load_state_dict(read_tensors(MODEL, run.folder.model)[0], strict=False)  # it has no familiarity
     yield
     network.load_state_dict(last_weights)
 

@@ -11,6 +11,7 @@ import torch
 from fusedepth.errors import UserError
 from fusedepth.files import absolute
 from fusedepth.progress import reporting_to, say
+from fusedepth.training.familiarity import add_final_summary
 from fusedepth.training.loop import train_loop
 from fusedepth.training.request import Request
 from fusedepth.training.run import finished_run, new_run, resumed_run
@@ -47,6 +48,7 @@ def train_in(team: Team, request: Request, folder: RunFolder, overwrite: bool, s
             run = new_run(request, folder, team, started_s)
         train_loop(run)
         if team.leads:
+            add_final_summary(run)
             run.state.verdict = write_run_report(run)
             run.save_checkpoint()
             say(f"Saved {folder.model} (step {run.state.saved_step}) and {folder.report}.")

@@ -1,0 +1,96 @@
+"""Whether a frame is like the training footage, judged by the encoder's deepest features.
+
+A frame is judged by whichever of several halves is most like the footage, so something near may cover the other.
+"""
+
+import math
+from collections.abc import Sequence
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from fusedepth.network.layers import bilinear
+
+REGIONS = 6
+CELLS = 500  # in which detail is measured: coarse enough to average a sensor's noise away
+
+
+def _pooled(maps: Tensor) -> Tensor:
+    size: Sequence[int] = maps.shape[-2:]
+    return F.avg_pool2d(maps, min(*size, max(4, round(math.sqrt(size[0] * size[1] / CELLS)))))
+
+
+def regions_of(valid: Tensor) -> Tensor:
+    """(B, 1, H, W), 1 where there is real picture -> (B, 6, h, w): its top, bottom, left, right, sides and rim."""
+    valid = _pooled(valid.float())
+
+    def from_middle(mass: Tensor, dim: int) -> Tensor:
+        return (mass.cumsum(dim) - mass / 2) / mass.sum(dim, keepdim=True).clamp(min=1e-6) - 0.5
+
+    down, across = from_middle(valid.sum(3, keepdim=True), 2), from_middle(valid.sum(2, keepdim=True), 3)
+    rim = torch.maximum(down.abs(), across.abs()) > 0.35
+    parts = down <= 0, down > 0, across <= 0, across > 0, across.abs() >= 0.25, rim
+    return torch.cat([valid * part for part in parts], dim=1)
+
+
+def _means(maps: Tensor, weights: Tensor) -> Tensor:
+    """(B, C, h, w) maps and (B, K, h, w) weights -> (B, K, C)."""
+    weights = weights.flatten(2)
+    return weights / weights.sum(2, keepdim=True).clamp(min=1e-6) @ maps.flatten(2).mT
+
+
+def detail_of(image: Tensor, regions: Tensor) -> Tensor:
+    """(B,): how far a (B, 3, H, W) image's cells stand out from their neighbours. A smooth glow has none."""
+    cells = _pooled(image).mean(1, keepdim=True)
+    contrast = (cells - F.avg_pool2d(cells, 3, 1, 1, count_include_pad=False)).abs()
+    return _means(contrast, regions[:, :1] + regions[:, 1:2])[:, 0, 0]
+
+
+def unit_features(features: Tensor) -> Tensor:
+    features = features.float()
+    return features * (features.square().sum(1, keepdim=True) + 1e-12).rsqrt()
+
+
+def looks_of(features: Tensor, regions: Tensor) -> Tensor:
+    """(B, C, h, w) features -> (B, 6, C): each region's mean."""
+    return _means(unit_features(features), bilinear(regions, features.shape[-2:]))
+
+
+class Familiarity(nn.Module):
+    """Means and covariances over many frames, from which no frame can be rebuilt. With no channels, it judges by
+    detail alone, and so only finds blank frames."""
+
+    min_detail: Tensor
+    mean: Tensor
+    axes: Tensor
+    """Along which the footage varies most."""
+    shrink: Tensor
+    """The share of a difference along each axis that is forgiven."""
+    scale: Tensor
+    """Brings the largest familiar difference to a length of 1."""
+    overturned: Tensor
+    """Its product with a difference passes 1 when the picture is upside down."""
+
+    def __init__(self, channels: int = 0, rank: int = 0) -> None:
+        super().__init__()
+        shapes = {"mean": (REGIONS, channels), "axes": (channels, rank), "shrink": (rank,), "scale": ()}
+        shapes |= {"overturned": (REGIONS, channels), "min_detail": ()}
+        for name, shape in shapes.items():
+            self.register_buffer(name, torch.zeros(shape))
+
+    def whitened(self, differences: Tensor) -> Tensor:
+        return (differences - (differences @ self.axes * self.shrink) @ self.axes.T) * self.scale
+
+    def strangeness(self, looks: Tensor) -> tuple[Tensor, Tensor]:
+        """How foreign each of (B, 6, C) looks is, and how upside down. A familiar frame has both below 1."""
+        differences = looks - self.mean
+        return self.whitened(differences).square().sum(2).amin(1), (differences * self.overturned).sum(2).amin(1)
+
+    def forward(self, image: Tensor, features: Tensor, regions: Tensor) -> Tensor:
+        """(B,) booleans."""
+        with torch.autocast(image.device.type, enabled=False):
+            has_detail = detail_of(image, regions) > self.min_detail
+            if not self.mean.numel():
+                return has_detail
+            return has_detail & (torch.maximum(*self.strangeness(looks_of(features, regions))) < 1)

@@ -1,0 +1,135 @@
+"""Summarising what the training footage looks like, so that the model can withhold depth for other frames."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fusedepth.dataset.batches import Batch, PairLoader, Share
+from fusedepth.dataset.features import view_draw
+from fusedepth.model.file import read_model, write_model
+from fusedepth.network.depth_network import DepthNetwork
+from fusedepth.network.familiarity import Familiarity, detail_of, looks_of, regions_of, unit_features
+from fusedepth.network.layers import bilinear
+from fusedepth.network.vit import ViT
+from fusedepth.training.run import Run
+
+VIEWS, MIN_VIEWS, MIN_HELD_OUT = 192, 20, 3
+CELLS_PER_VIEW = 64
+BATCH = 8
+MAX_RANK = 256
+BLANK_SHARE = 0.1  # of the usual detail
+
+
+class Limits(NamedTuple):
+    margin: float
+    """How many times further out than held-out footage a frame may lie."""
+    variety: float
+    """How far varied footage's own frames lie out. Narrower footage says less of its kind, so its limit grows."""
+    overturned_views: int
+
+
+VIT_LIMITS, CONVOLUTION_LIMITS = Limits(7.0, 0.12, 8), Limits(3.5, 0.075, 32)
+
+
+class Sample(NamedTuple):
+    looks: Tensor  # (N, 6, C)
+    cells: Tensor  # (M, C): some single features, from real picture
+
+
+def sample_of(seen: Iterable[tuple[Tensor, Tensor]]) -> Sample:
+    """From batches of (B, C, h, w) features with their (B, 1, H, W) `valid`."""
+    looks, cells, random = [], [], torch.Generator().manual_seed(0)
+    for features, valid in seen:
+        features, valid = features.cpu(), valid.cpu().float()
+        looks.append(looks_of(features, regions_of(valid)))
+        real = features.permute(0, 2, 3, 1)[bilinear(valid, features.shape[-2:])[:, 0] > 0.5]
+        cells.append(unit_features(real[torch.randperm(len(real), generator=random)[: CELLS_PER_VIEW * len(valid)]]))
+    return Sample(torch.cat(looks), torch.cat(cells))
+
+
+def fitted(training: Sample, held_out: Tensor, overturned: Tensor, limits: Limits) -> Familiarity:
+    """`held_out` holds looks, and `overturned` those of the first training views, upside down."""
+    channels = training.cells.shape[1]
+    rank = min(MAX_RANK, channels // 3)
+    variances, axes = torch.linalg.eigh(training.cells.T.cov().double())
+    rest = variances[:-rank].mean().clamp(min=1e-3 * variances.mean() + 1e-12)
+
+    summary = Familiarity(channels, rank)
+    summary.mean.copy_(training.looks.mean(0))
+    summary.axes.copy_(axes[:, -rank:])
+    summary.shrink.copy_(1 - (rest / variances[-rank:].clamp(min=rest)).sqrt())
+    summary.scale.copy_((rest * channels).rsqrt())  # a single feature now lies at about 1
+
+    # Fisher's discriminant: 0 for the footage as it is, and 1 upside down.
+    change = (overturned - training.looks[: len(overturned)]).mean(0)
+    direction = summary.whitened(summary.whitened(change))
+    summary.overturned.copy_(direction / (direction * change).sum(1, keepdim=True).clamp(min=1e-12))
+
+    (own, own_turn), (new, new_turn) = summary.strangeness(training.looks), summary.strangeness(held_out)
+    usual = max(float(new.median()), limits.variety**2 / max(float(own.median()), 1e-6))
+    summary.scale /= max(limits.margin * usual, 1.5 * float(new.max())) ** 0.5
+    # Footage with no up and down, as from a camera that faces the ground, raises this limit out of reach.
+    summary.overturned /= max(0.5, 2 * float(torch.cat([own_turn, new_turn]).max()))
+    return summary
+
+
+@torch.no_grad()
+def summarise(run: Run, network: DepthNetwork | None) -> Familiarity:
+    """With no network, or with too little to judge by, the summary only finds blank frames."""
+    material, plan = run.material, run.state.plan
+    count = VIEWS if material.views is None else len(material.views)
+    is_enough = min(count, len(material.training.pairs)) >= MIN_VIEWS and len(run.validator.pairs) >= MIN_HELD_OUT
+    summary = Familiarity()
+    if network and plan.pretrained and material.is_held_out and is_enough:
+        summary = _by_features(run, network, count)
+    batch = next(_batches(run, range(BATCH)))
+    detail = detail_of(batch.images[:, 0], regions_of(batch.valid[:, 0]))
+    summary.min_detail.fill_(BLANK_SHARE * float(detail.median()))
+    return summary
+
+
+def first_summary(run: Run) -> Familiarity:
+    """For the models saved along the way. A frozen encoder's features are final already."""
+    return summarise(run, run.learner.network if run.state.plan.network.frozen else None)
+
+
+def add_final_summary(run: Run) -> None:
+    """An encoder that learns is summarised once, with the weights that were saved."""
+    if not run.state.plan.network.frozen:
+        network, info = read_model(run.folder.model)
+        summary = summarise(run, network.to(run.team.device).eval())
+        write_model(run.folder.model, network, info, summary)
+
+
+def _by_features(run: Run, network: DepthNetwork, count: int) -> Familiarity:
+    limits, views = VIT_LIMITS if isinstance(network.encoder, ViT) else CONVOLUTION_LIMITS, run.material.views
+    numbers = np.random.default_rng(0).permutation(count if views is not None else 4 * len(run.material.training.pairs))
+    numbers = numbers[:VIEWS].tolist()
+
+    def seen(batch: Batch) -> tuple[Tensor, Tensor]:
+        with run.learner.autocast():
+            tokens = batch.tokens if batch.tokens.numel() else None
+            return network.deepest_features(batch.network_input, tokens), batch.valid[:, 0]
+
+    def cached(view: np.ndarray) -> tuple[Tensor, Tensor]:
+        valid = torch.tensor(view["maps"][None, None, ..., 0])
+        return network.deepest_features(valid, torch.tensor(view["tokens"][None], device=run.team.device)), valid
+
+    def overturned(batch: Batch) -> Batch:
+        return batch._replace(network_input=batch.network_input.flip(2), valid=batch.valid.flip(3))
+
+    training = map(seen, _batches(run, numbers)) if views is None else (cached(views[one]) for one in numbers)
+    turned = sample_of(seen(overturned(batch)) for batch in _batches(run, numbers[: limits.overturned_views]))
+    return fitted(sample_of(training), sample_of(map(seen, run.validator.batches())).looks, turned.looks, limits)
+
+
+def _batches(run: Run, numbers: Sequence[int]) -> Iterator[Batch]:
+    """The training views of these numbers, as `cached_views` draws them."""
+    examples, augment = run.material.training, run.state.plan.augment
+    loader, pairs = PairLoader(examples, augment, Share(0, 1), run.team.device, views=1), len(examples.pairs)
+    for start in range(0, len(numbers), BATCH):
+        chosen = numbers[start : start + BATCH]
+        yield loader.batch([one % pairs for one in chosen], [view_draw(one, pairs, augment) for one in chosen])
