@@ -8,7 +8,7 @@ import numpy as np
 import onnxruntime
 import pytest
 import torch
-from helpers import FIXTURES, relative_gap, write_video
+from helpers import FIXTURES, relative_gap, tiny_options, write_video
 from PIL import Image
 from plyfile import PlyData
 
@@ -110,7 +110,11 @@ def test_a_summary_tells_other_places_and_overturned_ones_from_covered_and_padde
         return looks_of(frames(scene), regions_of(valid))
 
     summary = fitted(
-        sample_of([(frames(street), valid)]), looks(street), looks(street.flip(2) + turned)[:8], VIT_LIMITS
+        sample_of([(frames(street), valid)]),
+        looks(street),
+        looks(street),
+        looks(street.flip(2) + turned)[:8],
+        VIT_LIMITS,
     )
     covered, padded, middle = street.clone(), other.repeat(1, 1, 8, 16), torch.zeros_like(valid)
     covered[..., 4:12], padded[..., 6:10], middle[..., 24:40] = other, street[..., 6:10], 1
@@ -125,3 +129,13 @@ def test_a_summary_tells_other_places_and_overturned_ones_from_covered_and_padde
 def test_random_weights_judge_by_detail_alone(trained, model, images):
     assert not read_model(trained / "model.safetensors")[0].familiarity.mean.numel()
     assert model.estimate(images[0][::-1]).is_familiar
+
+
+def test_an_encoder_that_learns_is_summarised_with_its_saved_weights(cli, trained, scenes, images, tmp_path):
+    options = tiny_options(tmp_path, pretrained=True, steps=2)
+    cli("train", scenes / "train", "--out", "run", "--init", trained, *options).ok()
+    cli("export", "run", "--out", "a.onnx").ok()
+    stripes = (np.indices(BLANK.shape)[1] // 12 % 2 * (255, 0, 255)).astype(np.uint8)
+    for model in (fusedepth.load("run"), fusedepth.load("a.onnx")):
+        assert all(seen.is_familiar for seen in model.estimate(images))
+        assert not model.estimate(stripes).is_familiar and np.isnan(model.predict(stripes)).all()

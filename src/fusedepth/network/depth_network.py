@@ -12,12 +12,12 @@ from fusedepth.network.backbones import ENCODER_ERRORS, build_encoder
 from fusedepth.network.config import NetworkConfig
 from fusedepth.network.coordconv import coordinates_from_extent
 from fusedepth.network.decoder import DecoderLevel
-from fusedepth.network.familiarity import Familiarity
+from fusedepth.network.familiarity import Familiarity, unit_features
 from fusedepth.network.fusion import FusedLevel
-from fusedepth.network.layers import bilinear
+from fusedepth.network.layers import bilinear, halved
 from fusedepth.network.refinement import PlainHeads, Refinement
 from fusedepth.network.uncertainty import UncertaintyHead
-from fusedepth.network.vit import FrozenViT
+from fusedepth.network.vit import FrozenViT, ViT
 
 MIN_LOGIT = -12.0  # keeps q above zero, and so depth finite
 
@@ -28,7 +28,7 @@ class Maps(NamedTuple):
     log_spread: Tensor | None
     """(B, 1, h, w), from `UncertaintyHead`."""
     features: Tensor | None = None
-    """(B, C, h, w), as `DepthNetwork.deepest_features` gives them, if the network has a `familiarity` to judge them."""
+    """(B, C, h, w), as `DepthNetwork.telling_features` gives them, if the network has a `familiarity` to judge them."""
 
 
 class DepthNetwork(nn.Module):
@@ -91,16 +91,23 @@ class DepthNetwork(nn.Module):
         log_spread = self.uncertainty(features, coarser[1][:, :1]) if self.uncertainty else None
         if not self.familiarity:
             return Maps(q, log_spread)
-        return Maps(q, log_spread, pyramid[-1] if tokens is None else self.deepest_features(image, tokens))
+        return Maps(q, log_spread, self._telling(pyramid if tokens is None else tokens))
 
-    def deepest_features(self, image: Tensor, tokens: Tensor | None = None) -> Tensor:
-        """(B, C, h, w): the encoder's last layer, which says most of what the picture shows."""
-        if not isinstance(self.encoder, FrozenViT):
-            return self.encoder(image.contiguous(memory_format=memory_format(image.device)))[-1]
-        tokens = self.encoder.encode(image)[1] if tokens is None else tokens
-        last = slice(-self.encoder.backbone.embed_dim, None)
-        raw = tokens[..., last] / self.encoder.token_gain[last] + self.encoder.token_mean[last]
-        return raw.permute(0, 3, 1, 2)
+    def telling_features(self, image: Tensor, tokens: Tensor | None = None) -> Tensor:
+        """(B, C, h, w): those of the encoder's features that best tell one kind of place from another."""
+        if isinstance(self.encoder, FrozenViT):
+            return self._telling(self.encoder.encode(image)[1] if tokens is None else tokens)
+        return self._telling(self.encoder(image.contiguous(memory_format=memory_format(image.device))))
+
+    def _telling(self, encoded: Tensor | list[Tensor]) -> Tensor:
+        encoder = self.encoder
+        if isinstance(encoder, FrozenViT) and isinstance(encoded, Tensor):
+            last = slice(-encoder.backbone.embed_dim, None)
+            return (encoded[..., last] / encoder.token_gain[last] + encoder.token_mean[last]).permute(0, 3, 1, 2)
+        if isinstance(encoder, ViT):
+            return encoded[-1]
+        # Training for depth wipes out what a convolutional network's last level knew of kinds of place.
+        return torch.cat([unit_features(halved(encoded[2])), unit_features(encoded[3])], dim=1)
 
     @torch.no_grad()
     def try_out(self) -> None:

@@ -1,4 +1,4 @@
-"""Whether a frame is like the training footage, judged by the encoder's deepest features.
+"""Whether a frame is like the training footage, judged by the encoder's features.
 
 A frame is judged by whichever of several halves is most like the footage, so something near may cover the other.
 """

@@ -19,7 +19,6 @@ from fusedepth.training.run import Run
 VIEWS, MIN_VIEWS, MIN_HELD_OUT = 192, 20, 3
 CELLS_PER_VIEW = 64
 BATCH = 8
-MAX_RANK = 256
 BLANK_SHARE = 0.1  # of the usual detail
 
 
@@ -28,10 +27,13 @@ class Limits(NamedTuple):
     """How many times further out than held-out footage a frame may lie."""
     variety: float
     """How far varied footage's own frames lie out. Narrower footage says less of its kind, so its limit grows."""
-    overturned_views: int
+    extra_views: int
+    """How many more pictures of each kind the encoder has time for."""
+    tries_hard_frames: bool
+    """The margin is too slim to leave room for other light and covers, so held-out frames are tried with them."""
 
 
-VIT_LIMITS, CONVOLUTION_LIMITS = Limits(7.0, 0.12, 8), Limits(3.5, 0.075, 32)
+VIT_LIMITS, CONVOLUTION_LIMITS = Limits(7.0, 0.12, 8, False), Limits(2.2, 0.045, 32, True)
 
 
 class Sample(NamedTuple):
@@ -50,10 +52,10 @@ def sample_of(seen: Iterable[tuple[Tensor, Tensor]]) -> Sample:
     return Sample(torch.cat(looks), torch.cat(cells))
 
 
-def fitted(training: Sample, held_out: Tensor, overturned: Tensor, limits: Limits) -> Familiarity:
-    """`held_out` holds looks, and `overturned` those of the first training views, upside down."""
+def fitted(training: Sample, held_out: Tensor, hard: Tensor, overturned: Tensor, limits: Limits) -> Familiarity:
+    """The looks are of held-out frames, of `hard` ones that must pass, and of the first training views upside down."""
     channels = training.cells.shape[1]
-    rank = min(MAX_RANK, channels // 3)
+    rank = min(3 * channels // 4, max(128, channels // 3))
     variances, axes = torch.linalg.eigh(training.cells.T.cov().double())
     rest = variances[:-rank].mean().clamp(min=1e-3 * variances.mean() + 1e-12)
 
@@ -70,7 +72,8 @@ def fitted(training: Sample, held_out: Tensor, overturned: Tensor, limits: Limit
 
     (own, own_turn), (new, new_turn) = summary.strangeness(training.looks), summary.strangeness(held_out)
     usual = max(float(new.median()), limits.variety**2 / max(float(own.median()), 1e-6))
-    summary.scale /= max(limits.margin * usual, 1.5 * float(new.max())) ** 0.5
+    hardest = float(summary.strangeness(hard)[0].quantile(0.95))
+    summary.scale /= max(limits.margin * usual, 1.3 * float(new.max()), 1.15 * hardest) ** 0.5
     # Footage with no up and down, as from a camera that faces the ground, raises this limit out of reach.
     summary.overturned /= max(0.5, 2 * float(torch.cat([own_turn, new_turn]).max()))
     return summary
@@ -112,18 +115,37 @@ def _by_features(run: Run, network: DepthNetwork, count: int) -> Familiarity:
     def seen(batch: Batch) -> tuple[Tensor, Tensor]:
         with run.learner.autocast():
             tokens = batch.tokens if batch.tokens.numel() else None
-            return network.deepest_features(batch.network_input, tokens), batch.valid[:, 0]
+            return network.telling_features(batch.network_input, tokens), batch.valid[:, 0]
 
     def cached(view: np.ndarray) -> tuple[Tensor, Tensor]:
         valid = torch.tensor(view["maps"][None, None, ..., 0])
-        return network.deepest_features(valid, torch.tensor(view["tokens"][None], device=run.team.device)), valid
+        return network.telling_features(valid, torch.tensor(view["tokens"][None], device=run.team.device)), valid
 
     def overturned(batch: Batch) -> Batch:
         return batch._replace(network_input=batch.network_input.flip(2), valid=batch.valid.flip(3))
 
     training = map(seen, _batches(run, numbers)) if views is None else (cached(views[one]) for one in numbers)
-    turned = sample_of(seen(overturned(batch)) for batch in _batches(run, numbers[: limits.overturned_views]))
-    return fitted(sample_of(training), sample_of(map(seen, run.validator.batches())).looks, turned.looks, limits)
+    turned = sample_of(seen(overturned(batch)) for batch in _batches(run, numbers[: limits.extra_views]))
+    held_out = hard = sample_of(map(seen, run.validator.batches())).looks
+    if limits.tries_hard_frames:
+        harder = (
+            batch._replace(network_input=image)
+            for number, batch in enumerate(run.validator.batches())
+            for image in made_harder(batch.network_input, number)
+        )
+        hard = sample_of(map(seen, harder)).looks
+    return fitted(sample_of(training), held_out, hard, turned.looks, limits)
+
+
+def made_harder(images: Tensor, turn: int) -> tuple[Tensor, Tensor]:
+    """(B, 3, H, W) images at half or double the brightness, and with something near over one half or another."""
+    height, width = images.shape[-2:]
+    covered = images.clone()
+    for number, image in enumerate(covered, turn):
+        halves = image[..., : width // 2], image[:, height // 2 :], image[..., width // 4 : -width // 4]
+        near = image[None, :, height // 2 : 3 * height // 4, width // 3 : width // 2]
+        halves[number % 3].copy_(bilinear(near, halves[number % 3].shape[-2:])[0])
+    return (images * (0.5, 2)[turn % 2]).clamp(max=1), covered
 
 
 def _batches(run: Run, numbers: Sequence[int]) -> Iterator[Batch]:
