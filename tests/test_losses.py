@@ -66,6 +66,13 @@ def test_hints_pull_harder_on_what_is_too_far(q, weight):
     assert hint_error(residual, torch.ones(1, 1, 1, 1), 3).item() == pytest.approx(weight * math.log(2))
 
 
+def test_a_depth_far_too_far_costs_more_than_in_proportion():
+    costs = [
+        hint_error(torch.full((1, 1, 1, 1), ratio), torch.ones(1, 1, 1, 1), 1, 4).item() for ratio in (0.5, -0.5, -2.0)
+    ]
+    assert costs == pytest.approx([0.5, 0.5 + 4 * 0.125, 2 + 4 * 1.5])
+
+
 def test_edges_ignore_scale_and_count_a_missed_step():
     hints, noise, weight = torch.tensor([0.1, 0.1, 0.4]).expand(1, 1, 2, 3), torch.zeros(1), torch.ones(1, 1, 2, 3)
     assert edge_error(hint_residual(3 * hints, hints, noise), weight).item() == pytest.approx(0, abs=1e-6)

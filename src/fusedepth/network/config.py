@@ -16,8 +16,6 @@ class NetworkConfig(Settings):
     """A small image is enlarged to give a ViT about this many tokens."""
     frozen: bool = False
     """A ViT stays as it was pretrained, so training runs it once a view and takes many more steps."""
-    token_width: Width = 128
-    """Channels that a frozen ViT's tokens are projected to."""
     fused_widths: tuple[Width, ...] = (16, 32, 64, 96, 128)
     """Channels of each fused level, from stride 2 down. The encoder must have as many levels."""
     decoder_widths: Annotated[tuple[Width, ...], Field(min_length=4)] = (16, 32, 48, 96)

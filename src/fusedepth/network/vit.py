@@ -12,6 +12,7 @@ from fusedepth.network.config import NetworkConfig
 from fusedepth.network.encoders import TimmEncoder, level_size
 from fusedepth.network.layers import bilinear, conv, halved
 
+TOKEN_WIDTH = 128  # channels that a frozen ViT's tokens are projected to; twice as many gain nothing
 PICTURE_PX = 8  # for each token, in the picture that a frozen ViT's stem and decoder work on
 
 
@@ -89,7 +90,7 @@ class FrozenViT(ViT):
 
     def __init__(self, backbone: Any, config: NetworkConfig) -> None:
         super().__init__(backbone.requires_grad_(False), [8, 16], config.min_tokens)
-        width = config.token_width
+        width = TOKEN_WIDTH
         self.channels = [8, 32, width, width, width]
         self.adapter = nn.Sequential(nn.Linear(4 * backbone.embed_dim, width), TokenBlock(width), TokenBlock(width))
         self.to_4 = nn.Sequential(conv(width, 4 * 16, 1), nn.PixelShuffle(2))

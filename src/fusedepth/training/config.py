@@ -25,6 +25,8 @@ class LossConfig(Settings):
     """The pull towards stereo matching."""
     too_far: Positive = 1.6
     """How many times as hard the hints pull on a depth that is too far as on one that is too near."""
+    far_too_far: Weight = 0.0
+    """A further pull on depth that is too far, which grows with the square of the error up to a factor of e."""
     edges: Weight = 2.0
     """The pull of depth's gradients towards the hints', which sharpens outlines."""
     thin_weight: Annotated[float, Field(ge=1, le=15)] = 1.0

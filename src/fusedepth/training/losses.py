@@ -83,9 +83,12 @@ def hint_residual(q: Tensor, hint_q: Tensor, noise_q: Tensor) -> Tensor:
     return ((q + noise_q) / (hint_q + noise_q)).log()
 
 
-def hint_error(ratio: Tensor, weight: Tensor, too_far: float) -> Tensor:
+def hint_error(ratio: Tensor, weight: Tensor, too_far: float, far_too_far: float = 0.0) -> Tensor:
     """After Watson et al. 2019: (B,) distance in log depth from the hints. The two sides' weights average 1."""
-    return masked_mean(F.leaky_relu(ratio, -too_far), weight) * 2 / (1 + too_far)
+    error = F.leaky_relu(ratio, -too_far)
+    if far_too_far:
+        error = error + far_too_far * F.huber_loss(ratio.clamp(max=0), torch.zeros_like(ratio), reduction="none")
+    return masked_mean(error, weight) * 2 / (1 + too_far)
 
 
 def edge_error(ratio: Tensor, weight: Tensor) -> Tensor:
@@ -160,7 +163,7 @@ def total_loss(maps: Maps, batch: Batch, phase: Phase, config: LossConfig, refer
         if config.hints:
             hint_q, weight = hints_like(q, batch)
             ratio = hint_residual(q[:, :1], hint_q, noise_q)
-            total = total + config.hints / 2**scale * hint_error(ratio, weight, config.too_far)
+            total = total + config.hints / 2**scale * hint_error(ratio, weight, config.too_far, config.far_too_far)
             if config.edges:
                 total = total + config.edges * edge_error(ratio, weight)
     if maps.log_spread is not None:  # without hints this is 0, but DDP still wants its gradients

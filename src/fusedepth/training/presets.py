@@ -20,22 +20,19 @@ FROZEN = Config(
     network=NetworkConfig(
         frozen=True,
         uncertainty=True,
-        fused_widths=(8, 24, 64, 64, 64),
-        decoder_widths=(8, 24, 48, 48),
-        refinement_widths=(8,),
+        fused_widths=(16, 32, 64, 64, 64),
+        decoder_widths=(16, 32, 48, 48),
     ),
-    loss=LossConfig(appearance=0, smoothness=0, thin_weight=6),
+    loss=LossConfig(appearance=0, smoothness=0, too_far=1.4, far_too_far=3, edges=1, thin_weight=8),
     augment=AugmentConfig(recolour=0.5, brightness=(0.45, 1.7), max_zoom=1.4),
     phases=(Phase(until=0.9, scales=3, zoom=True), Phase(scales=3)),
-    learning_rate=2e-3,
+    learning_rate=2.5e-3,
     muon=True,
     weight_decay=0.05,
 )
 
 PRESETS = {
-    "best": FROZEN.changed(
-        {"network": {"encoder": "vit_base_patch14_dinov2.lvd142m", "token_width": 192}, "tokens": 1400}
-    ),
+    "best": FROZEN.changed({"network": {"encoder": "vit_base_patch14_dinov2.lvd142m"}, "tokens": 1400}),
     "accurate": FROZEN,
     "fast": Config(
         network=NetworkConfig(
