@@ -163,7 +163,7 @@ class CropLoader:
     def batches(self, step: int, zooms: bool) -> Generator[Batch]:
         cropped, whole = crop_columns(self.views)
         columns = cropped if zooms else whole
-        count = math.ceil(self.share.size * cropped / columns)  # whole views come fewer at a time
+        count = 2 * math.ceil(self.share.size * cropped / columns / 2)  # whole views come fewer at a time
 
         def gather(step: int) -> list[Tensor]:
             samples = [self._crop(place, columns, whole) for place in self.share.places(step)[:count]]

@@ -16,7 +16,7 @@ from fusedepth.media.images import eight_bit, frame_size, grey
 from fusedepth.parallel import parallel_map
 from fusedepth.recordings.recording import Frames, attempt
 
-MAX_MATCHING_SIDE = 1024
+MATCHING_SIDES = (640, 1024)  # its time grows with the cube
 MAX_PROBLEM_BYTES = 500
 
 
@@ -39,7 +39,9 @@ class PairReader:
         self.footage = footage
         self.views = footage.rectification.views(rig)
         # Matching on more pixels than the network sees makes the hints finer than its own warping could.
-        scale = max(1.0, min(2.0, footage.rig.left.fx / rig.left.fx, MAX_MATCHING_SIDE / max(rig.left.size)))
+        side = max(rig.left.size)
+        wanted = np.clip(1.5 * side, *MATCHING_SIDES) / side
+        scale = max(1.0, min(2.0, footage.rig.left.fx / rig.left.fx, float(wanted)))
         matching_size = round(rig.left.width * scale), round(rig.left.height * scale)
         self.matching_views = footage.rectification.views(rig.resized(matching_size))
         reach = round(footage.max_parallax * rig.left.relative_focal / footage.rig.left.relative_focal, 3)

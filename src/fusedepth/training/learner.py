@@ -1,13 +1,15 @@
 """One optimisation step. On CUDA, nothing here waits for the device."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from fusedepth.dataset.batches import Batch
-from fusedepth.hardware import can_compile, memory_format, uses_bfloat16
+from fusedepth.hardware import can_compile, lanes, memory_format, uses_bfloat16
 from fusedepth.network.depth_network import DepthNetwork, Maps
 from fusedepth.replay import Replay, can_replay
 from fusedepth.training.config import Phase
@@ -22,6 +24,8 @@ def with_shared_statistics(network: DepthNetwork) -> DepthNetwork:
 
     return convert_sync_batchnorm(network)  # type: ignore[return-value]
 
+
+LANES = 2  # two gradients have one sum in either order, so resuming stays exact
 
 Loss = Callable[[Maps, Batch, Phase], Tensor]
 
@@ -55,6 +59,7 @@ class Learner:
             self.forward = DistributedDataParallel(network, find_unused_parameters=not plan.network.refinement)
         if plan.compile and can_compile(device):
             self.forward, self.loss = torch.compile(self.forward, dynamic=False), torch.compile(loss, dynamic=False)
+        self.pool: ThreadPoolExecutor | None = None
         self.replay = Replay(self._backward, device, network) if can_replay(device) and team.size == 1 else None
 
     def _groups(self) -> list[dict]:
@@ -66,6 +71,20 @@ class Learner:
             share = config.encoder_rate if config.pretrained and name.startswith("encoder.backbone.") else 1.0
             groups.setdefault((share, config.weight_decay * (weight.ndim > 1)), []).append(weight)
         return [{"params": group, "share": share, "weight_decay": decay} for (share, decay), group in groups.items()]
+
+    @contextmanager
+    def in_lanes(self) -> Iterator[None]:
+        """Within this, each half of a CPU's cores takes half of a batch, where the halves do not affect each other.
+
+        Cores that share an operation spin while they wait, so one other busy program would slow them several times.
+        """
+        is_separable = self.plan.network.frozen and self.forward is self.network
+        with lanes(self.device, LANES if is_separable else 1) as count, ThreadPoolExecutor(LANES) as pool:
+            self.pool = pool if count > 1 else None
+            try:
+                yield
+            finally:
+                self.pool = None
 
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, self.bfloat16, cache_enabled=False)
@@ -90,14 +109,19 @@ class Learner:
         return self.replay(batch, phase) if self.replay else self._backward(batch, phase)
 
     def _backward(self, tensors: Sequence[Tensor], phase: Phase) -> Tensor:
-        batch = Batch(*tensors)
+        def accumulate(part: Sequence[Tensor]) -> Tensor:
+            batch = Batch(*part)
+            with self.autocast():
+                maps = self.forward(*self._inputs(batch))
+            loss = self.loss(maps, batch, phase) * (len(part[0]) / len(tensors[0]))
+            # A loss can be non-finite while its gradients are not. This passes it on to them, and so to every rank.
+            (loss * (1 + 0 * loss.detach())).backward()
+            return loss.detach()
+
         self.network.zero_grad()
-        with self.autocast():
-            maps = self.forward(*self._inputs(batch))
-        loss = self.loss(maps, batch, phase)
-        # A loss can be non-finite while its gradients are not. This passes it on to them, and so to every rank.
-        (loss * (1 + 0 * loss.detach())).backward()
-        return loss.detach()
+        if self.pool is None or len(tensors[0]) < LANES:
+            return accumulate(tensors)
+        return torch.stack(list(self.pool.map(accumulate, zip(*(one.chunk(LANES) for one in tensors))))).sum()
 
     def step(self, batch: Batch, progress: float) -> Tensor:
         """Returns the loss, or NaN if the step was not finite and so changed nothing."""
@@ -112,7 +136,7 @@ class Learner:
         for group in self.optimizer.param_groups:
             group["lr"] = rate * group["share"]
 
-        self.muon.step(rate, torch.where(finite, (limit / norm).clamp(max=1), 0))
+        self.muon.step(rate, torch.where(finite, (limit / norm).clamp(max=1), 0), self.pool.map if self.pool else map)
         if self.device.type != "mps":
             # The fused kernel's inputs for mixed precision skip and clip the step with no wait and no extra pass.
             vars(self.optimizer).update(found_inf=(~finite).float(), grad_scale=(norm / limit).clamp(min=1))

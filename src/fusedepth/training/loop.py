@@ -59,7 +59,7 @@ def train_loop(run: Run) -> None:
     """Train until the schedule ends. The caller saves the last checkpoint, which marks the run as finished."""
     state, team, plan = run.state, run.team, run.state.plan
     supervisor = Supervisor(run) if team.leads else None
-    with _deferred_interrupt() as stop:
+    with _deferred_interrupt() as stop, run.learner.in_lanes():
         while state.progress < 1:
             phase = phase_at(plan, state.progress)
             with closing(run.loader.batches(state.step, phase.zoom)) as batches:

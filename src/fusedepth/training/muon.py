@@ -1,5 +1,7 @@
 """Muon (Jordan et al. 2024): momentum whose update is made orthogonal. PyTorch's own takes no convolutions."""
 
+from collections.abc import Callable, Iterable
+
 import torch
 from torch import Tensor
 
@@ -29,19 +31,19 @@ class Muon:
         self.weights, self.weight_decay, self.dtype = weights, weight_decay, dtype
         self.momenta = {name: torch.zeros_like(weight) for name, weight in weights.items()}
 
-    @torch.no_grad()
-    def step(self, rate: float, gradient_scale: Tensor) -> None:
+    def step(self, rate: float, gradient_scale: Tensor, mapping: Callable[..., Iterable[None]] = map) -> None:
         """A `gradient_scale` of 0 skips the step, with no wait for the device."""
         is_taken = (gradient_scale > 0).float()
-        for name, weight in self.weights.items():
+
+        @torch.no_grad()
+        def move(weight: Tensor, momentum: Tensor) -> None:
             if weight.grad is None:
-                continue
-            gradient, momentum = weight.grad.nan_to_num_(0, 0, 0).mul_(gradient_scale), self.momenta[name]
+                return
+            gradient = weight.grad.nan_to_num_(0, 0, 0).mul_(gradient_scale)
             momentum.lerp_(gradient, (1 - MOMENTUM) * is_taken)
             update = orthogonalised(gradient.lerp(momentum, MOMENTUM).flatten(1).to(self.dtype))
             size = 0.2 * max(update.shape) ** 0.5  # as large as Adam's update, so that the two share a rate
-            weight.addcmul_(
-                (size * update.reshape(weight.shape)).float().add_(weight, alpha=self.weight_decay),
-                is_taken,
-                value=-rate,
-            )
+            change = (size * update.reshape(weight.shape)).float().add_(weight, alpha=self.weight_decay)
+            weight.addcmul_(change, is_taken, value=-rate)
+
+        list(mapping(move, self.weights.values(), self.momenta.values()))
