@@ -14,7 +14,7 @@ from fusedepth.progress import reporting_to, say
 from fusedepth.training.familiarity import add_final_summary
 from fusedepth.training.loop import train_loop
 from fusedepth.training.request import Request
-from fusedepth.training.run import finished_run, new_run, resumed_run
+from fusedepth.training.run import Run, finished_run, new_run, resumed_run
 from fusedepth.training.run_folder import RunFolder
 from fusedepth.training.run_report import write_run_report
 from fusedepth.training.state import RunState
@@ -47,13 +47,16 @@ def train_in(team: Team, request: Request, folder: RunFolder, overwrite: bool, s
             request, started_s = _with_teacher(team, request, folder, overwrite, started_s)
             run = new_run(request, folder, team, started_s)
         train_loop(run)
-        if team.leads:
-            add_final_summary(run)
-            run.state.verdict = write_run_report(run)
-            run.save_checkpoint()
-            say(f"Saved {folder.model} (step {run.state.saved_step}) and {folder.report}.")
-            say(str(run.state.verdict))
-        return run.state
+        return team.from_leader(lambda: _finished(run))
+
+
+def _finished(run: Run) -> RunState:
+    add_final_summary(run)
+    run.state.verdict = write_run_report(run)
+    run.save_checkpoint()
+    say(f"Saved {run.folder.model} (step {run.state.saved_step}) and {run.folder.report}.")
+    say(str(run.state.verdict))
+    return run.state
 
 
 def _with_teacher(
