@@ -23,7 +23,7 @@ def share_picture(shares: np.ndarray, all_shares: list[np.ndarray]) -> np.ndarra
     low, high = range_of(all_shares, LEAST_SHARE)
     ramp = np.geomspace(low, high, WIDTH)
     shares = np.vstack([shares.clip(min=low), np.tile(ramp, (BAR_HEIGHT, 1))])
-    picture = colour_error(0.5 * np.log(shares / low) / np.log(high / low))
+    picture = colour_error(np.log(shares / low) / np.log(high / low))
     for column in np.linspace(0, WIDTH - 1, 5).astype(int).tolist():
         picture[-BAR_HEIGHT:, column] = 255
         write_label(picture, f"{float(f'{100 * ramp[column]:.2g}'):g}%", (column + 4, len(picture) - 6))

@@ -56,9 +56,9 @@ def colour_depth(depth: np.ndarray, span: Span) -> np.ndarray:
         return np.vstack([_coloured(np.log(span[1] / strip) * scale, DEPTH_PALETTE) for strip in strips])
 
 
-def colour_error(relative_error: np.ndarray) -> np.ndarray:
-    """Black for none, yellow for 50% and more."""
-    return _coloured(relative_error * 2, ERROR_PALETTE)
+def colour_error(shares: np.ndarray) -> np.ndarray:
+    """Black for 0, yellow for 1 and more."""
+    return _coloured(shares, ERROR_PALETTE)
 
 
 def write_label(picture: np.ndarray, text: str, at: tuple[int, int], scale: float = 0.45) -> None:
