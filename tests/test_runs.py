@@ -56,6 +56,17 @@ def test_a_run_does_not_resume_on_changed_inputs(cli, scenes, tmp_path, monkeypa
     assert "Resuming from step 2" in cli(*command).ok().err
 
 
+def test_a_run_does_not_resume_on_a_corrected_right_camera(cli, scenes, tmp_path, monkeypatch):
+    rig = shutil.copytree(scenes / "few", tmp_path / "few") / "rig.toml"
+    text = "size = [320, 96]\nfocal_px = 190\nbaseline_m = 0.54\n"
+    rig.write_text(text + "right_cx = 165")
+    command = "train", "few", "--out", "run", *tiny_options(tmp_path, steps=4)
+    interrupt_at(monkeypatch, 2)
+    assert cli(*command).code == 130
+    rig.write_text(text)
+    cli(*command).refused("the calibration changed")
+
+
 def test_a_short_video_from_a_second_rig_is_trained_on(scenes, tmp_path):
     save_scenes(tmp_path / "rooms", room, ROOM_RIG, range(18), with_truth=False)
     write_video(tmp_path / "rooms/clip.mp4", map(np.hstack, pairs_of(tmp_path / "rooms")))

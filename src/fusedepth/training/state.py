@@ -1,7 +1,9 @@
 """What a checkpoint holds beside the weights."""
 
 import zlib
+from dataclasses import astuple
 
+import numpy as np
 from pydantic import BaseModel, Field
 
 from fusedepth.dataset.pixels import Part
@@ -21,7 +23,9 @@ class Inputs(BaseModel, frozen=True):
     """
 
     calibration: list[tuple[Lens, float]] | None = None
-    """Each left lens, with its rig's baseline in metres."""
+    """Each left lens, with its rig's baseline in metres: all that format 1 tells."""
+    geometry: list[list[float]] | None = None
+    """For each recording in turn, every number of its calibration that decides the metres."""
     masks: int | None = None
     footage: int | None = None
 
@@ -30,11 +34,16 @@ class Inputs(BaseModel, frozen=True):
         masks = zlib.crc32(b"".join(mask.tobytes() for one in footage for mask in one.masks))
         frames = zlib.crc32(b"".join(part.records["checksum"].tobytes() for part in parts)) if parts else None
         calibration = [(one.rectification.lenses[0], one.rig.baseline_m) for one in footage]
-        return cls(calibration=calibration, masks=masks, footage=frames)
+        return cls(calibration=calibration, geometry=list(map(_geometry, footage)), masks=masks, footage=frames)
 
     def differences(self, earlier: "Inputs") -> list[str]:
         now, before = self._comparable(), earlier._comparable()
-        return [name for name in now if None not in (now[name], before[name]) and now[name] != before[name]]
+        changed = [name for name in now if None not in (now[name], before[name]) and now[name] != before[name]]
+        # Another count of recordings is a change of footage.
+        both = self.geometry and earlier.geometry and len(self.geometry) == len(earlier.geometry)
+        if both and not np.allclose(np.array(self.geometry), np.array(earlier.geometry), 1e-6, 1e-6):
+            return list(dict.fromkeys(["calibration", *changed]))
+        return changed
 
     def _comparable(self) -> dict[str, object]:
         # To six figures, since machines round differently.
@@ -42,7 +51,16 @@ class Inputs(BaseModel, frozen=True):
             " ".join(f"{value:.6g}" for value in (*lens.camera.matrix.flat, *lens.coefficients, baseline_m))
             for lens, baseline_m in self.calibration
         }
-        return dict(self) | {"calibration": rigs}
+        return {"calibration": rigs, "masks": self.masks, "footage": self.footage}
+
+
+def _geometry(footage: Footage) -> list[float]:
+    """Without what is measured on the frames: the right view's turn, and an uncalibrated pair's convergence."""
+    rectification = footage.rectification
+    numbers = [footage.rig.baseline_m, *rectification.rotations[0], *astuple(footage.rig.right)]
+    for lens in rectification.lenses:
+        numbers += [*astuple(lens.camera), lens.fisheye, *np.resize(lens.coefficients, 14)]
+    return [float(number) * footage.is_metric for number in numbers]
 
 
 class RunState(BaseModel):
