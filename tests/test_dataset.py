@@ -6,7 +6,10 @@ from types import SimpleNamespace
 import cv2
 import numpy as np
 import pytest
-from helpers import RIG, TINY, material_of, tiny_options
+from helpers import RIG, TINY, material_of, pairs_of, tiny_options
+from rosbags import rosbag1
+from rosbags.typesys import Stores, get_typestore
+from test_recordings import write_bag
 
 from fusedepth.dataset import store
 from fusedepth.dataset.batches import Sampler
@@ -187,3 +190,22 @@ def test_the_most_varied_frames_come_first():
 def test_an_epoch_holds_each_pair_once():
     sampler = Sampler(7, 0)
     assert sorted(sampler[place] for place in range(7, 14)) == list(range(7))
+
+
+def test_another_right_topic_of_one_bag_is_not_taken_from_the_cache(scenes, tmp_path):
+    pairs = pairs_of(scenes / "few")
+    write_bag(tmp_path / "near.bag", "ros1", pairs, "rgb8")
+    write_bag(tmp_path / "far.bag", "ros1", [(left, np.roll(right, -4, 1)) for left, right in pairs], "rgb8")
+    with rosbag1.Writer(tmp_path / "all.bag") as joined:
+        for name, side in (("near", "left"), ("near", "right"), ("far", "right")):
+            with rosbag1.Reader(tmp_path / f"{name}.bag") as bag:
+                (old,) = bag.topics[f"/{side}/image"].connections
+                new = joined.add_connection(f"/{name}_{side}", old.msgtype, typestore=get_typestore(Stores.ROS1_NOETIC))
+                for _, time_ns, content in bag.messages([old]):
+                    joined.write(new, time_ns, content)
+    near, far = (
+        material_of(tmp_path / "all.bag", topics=("/near_left", topic), focal=190, baseline=0.54).parts[0].records
+        for topic in ("/near_right", "/far_right")
+    )
+    assert np.array_equal(near["images"][:, 0], far["images"][:, 0])
+    assert not np.array_equal(near["images"][:, 1], far["images"][:, 1])

@@ -69,7 +69,8 @@ class PairReader:
         pairs = recording.spread(most)
         files = [(path.absolute(), (status := path.stat()).st_size, status.st_mtime_ns) for path in recording.files]
         how = self.views, recording.layout, recording.swapped, footage.white_level
-        key = key_of(how, files, [(recording.label(index), recording.pairs[index]) for index in pairs])
+        right = recording.right and recording.right.label(0)  # one bag can hold several right cameras
+        key = key_of(how, right, files, [(recording.label(index), recording.pairs[index]) for index in pairs])
 
         def make_from(start: int) -> Records:
             return parallel_map(lambda job: self._record(*job), zip(pairs[start:], recording.read(pairs[start:])))
