@@ -11,7 +11,7 @@ import yaml
 
 import fusedepth
 from fusedepth import UserError
-from fusedepth.calibration import load_documents, read_calibration
+from fusedepth.calibration import load_documents, read_calibration, read_camera
 from fusedepth.calibration.formats import FrameFacts
 from fusedepth.training.presets import build_config
 
@@ -109,6 +109,8 @@ def test_a_chains_cameras_are_chosen_by_topic_or_folder(tmp_path):
     for views in (("/a/image", "/d/image"), ("left/1.png", "right/1.png")):
         with pytest.raises(UserError, match="which of its 3 cameras"):
             rectification_of([tmp_path], (640, 480), *views)
+    with pytest.raises(UserError, match="which of its cameras"):
+        read_camera(load_documents([tmp_path]), (640, 480))
 
 
 @pytest.mark.parametrize(

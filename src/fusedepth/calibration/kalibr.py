@@ -83,6 +83,8 @@ def read_euroc(documents: list[Document], frames: FrameFacts) -> Calibration:
 
 def read_single(document: Document, frames: FrameFacts) -> Calibration | None:
     values = document.yaml()
+    if "cam2" in values:
+        raise ValueError("nothing tells which of its cameras took these frames; keep just that one, as cam0")
     return None if "cam1" in values else single_camera(_lens(values.get("cam0", values)))
 
 
