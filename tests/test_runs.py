@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
-from helpers import RIG, material_of, pairs_of, tiny_options, write_video
+from helpers import FIXTURES, RIG, material_of, pairs_of, tiny_options, write_video
 from safetensors.torch import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
@@ -65,6 +65,12 @@ def test_a_run_does_not_resume_on_a_corrected_right_camera(cli, scenes, tmp_path
     assert cli(*command).code == 130
     rig.write_text(text)
     cli(*command).refused("the calibration changed")
+
+
+def test_a_seed_or_a_recipe_that_cannot_be_used_gives_a_message(cli, scenes):
+    command = "train", scenes / "few", "--out", "run"
+    cli(*command, "--seed", 2**64).refused("seed")
+    cli(*command, "--init", FIXTURES / "format-1", "--preset", "paper").refused("right view", "--preset")
 
 
 def test_a_short_video_from_a_second_rig_is_trained_on(scenes, tmp_path):

@@ -108,7 +108,7 @@ class Config(Settings):
     post_process: bool = False
     """Whether the model blends in its prediction for the mirrored image by default."""
 
-    seed: Annotated[int, Field(ge=0)] = 0
+    seed: Annotated[int, Field(ge=0, lt=2**64)] = 0
     precision: Literal["auto", "bfloat16", "float32"] = "auto"
     compile: bool | None = None
 

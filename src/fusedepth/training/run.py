@@ -122,6 +122,8 @@ def _starting_network(config: Config, folder: RunFolder) -> tuple[DepthNetwork, 
             f"{folder.path}: fine-tuning would replace the model that it starts from. Choose another --out."
         )
     network, parent = read_model(path)
+    if config.loss.left_right and not network.config.right_view:
+        raise UserError(f"{path}: does not predict the right view, which this recipe needs. Choose another --preset.")
     network.familiarity = None  # the new footage gets a summary of its own
     if config.network.uncertainty:
         network.add_uncertainty()
