@@ -21,6 +21,7 @@ from fusedepth.evaluation.evaluate import Benchmark
 from fusedepth.evaluation.scoring import compare
 from fusedepth.network.coordconv import coordinates_from_extent
 from fusedepth.network.depth_network import DepthNetwork
+from fusedepth.network.familiarity import Familiarity
 from fusedepth.network.pretrained import encoder_weights_file
 from fusedepth.training import teaching
 from fusedepth.training.learner import Learner
@@ -188,6 +189,13 @@ def test_a_teacher_fills_in_what_matching_leaves_out(scenes, trained):
     truths = [render(street(np.random.default_rng(pair.row)), RIG.left.resized((112, 32)))[1] for pair in taught.pairs]
     ratios = RIG.left.relative_focal / taught.hints["q"][:, 0] / np.array(truths)
     assert np.nanmedian(np.abs(ratios[filled] - 1)) < 0.2
+
+
+def test_a_teacher_has_no_say_in_frames_unlike_its_footage(scenes, trained, tmp_path, monkeypatch):
+    monkeypatch.setenv("FUSEDEPTH_CACHE", str(tmp_path))
+    monkeypatch.setattr(Familiarity, "forward", lambda _, image, *others: torch.zeros(len(image), dtype=torch.bool))
+    alone, taught = (material_of(scenes / "few", TINY.changed(one)).training for one in ({}, {"teacher": str(trained)}))
+    assert alone.hints.tobytes() == taught.hints.tobytes()
 
 
 def test_one_command_trains_the_teacher_once_and_then_its_pupil(cli, scenes, tmp_path, monkeypatch, small):

@@ -1,6 +1,6 @@
 """Hints from a larger model, which has an answer where matching has none."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import cv2
 import numpy as np
@@ -22,6 +22,8 @@ class TeacherHints:
     teacher: Model
     teacher_key: str
     stereo: StereoHints
+    familiar: list[bool] = field(default_factory=list)
+    """For each view so far. The teacher has no say in the others: a street's would put sky on a ceiling."""
 
     @property
     def key(self) -> tuple[str, str]:
@@ -42,5 +44,8 @@ class TeacherHints:
         size = grey.shape[::-1]
         detailed = cv2.cvtColor(cv2.resize(image, size), cv2.COLOR_RGB2YCrCb)
         detailed[..., 0] = grey
-        depth = self.teacher.depth_for(cv2.cvtColor(detailed, cv2.COLOR_YCrCb2RGB), CameraChoice(camera.resized(size)))
-        return cv2.resize(camera.relative_focal / depth, camera.size, interpolation=cv2.INTER_NEAREST_EXACT)
+        seen = self.teacher.estimate_for(
+            cv2.cvtColor(detailed, cv2.COLOR_YCrCb2RGB), CameraChoice(camera.resized(size))
+        )
+        self.familiar.append(seen.is_familiar)
+        return cv2.resize(camera.relative_focal / seen.distance, camera.size, interpolation=cv2.INTER_NEAREST_EXACT)

@@ -12,6 +12,7 @@ from fusedepth.hints.source import HintSource
 from fusedepth.hints.stereo import StereoHints
 from fusedepth.hints.teacher import TeacherHints
 from fusedepth.model.loading import load, locate_model
+from fusedepth.progress import warn
 from fusedepth.training.config import Config
 from fusedepth.training.presets import PRESETS
 from fusedepth.training.request import Request
@@ -48,5 +49,8 @@ def hint_source(config: Config, device: torch.device) -> Iterator[HintSource]:
     teacher = load(path, device=str(device), precision=config.precision)
     with path.open("rb") as file:
         key = hashlib.file_digest(file, "sha256").hexdigest()
+    source = TeacherHints(teacher, key, stereo)
     with lanes(device, torch.get_num_threads()):
-        yield TeacherHints(teacher, key, stereo)
+        yield source
+    if count := source.familiar.count(False):
+        warn(f"{path}: {count} of {len(source.familiar)} views are unlike its footage, so only matching teaches those.")
