@@ -11,7 +11,7 @@ from fusedepth.network.layers import bilinear
 from fusedepth.training.config import LossConfig, Phase
 
 SSIM_SHARE = 0.85
-HINT_NOISE_PX = 0.5
+HINT_NOISE = 0.0015  # in disparity, as a fraction of the whole picture's width, however much of it a crop has
 SPREAD_WEIGHT = 0.02  # its head has an optimiser state of its own, so this only keeps it out of the clipping
 
 
@@ -153,7 +153,7 @@ def _regularisers(q: Tensor, batch: Batch, smoothness_weight: float, occlusion_w
 def total_loss(maps: Maps, batch: Batch, phase: Phase, config: LossConfig, reference_m: float) -> Tensor:
     """The paper's unit is disparity at the reference baseline."""
     scales, total = maps.q, torch.zeros_like(batch.offset)
-    noise_q = HINT_NOISE_PX / (scales[0].shape[-1] * batch.baseline_m.view(-1, 1, 1, 1))
+    noise_q = HINT_NOISE / batch.baseline_m.view(-1, 1, 1, 1)
     for scale, q in enumerate(scales[: phase.scales]):
         if scale < config.appearance_scales:
             if config.warps:
