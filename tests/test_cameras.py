@@ -15,7 +15,11 @@ from fusedepth import Camera, UserError
 from fusedepth.demo.render import render
 from fusedepth.demo.scenes import street
 from fusedepth.geometry import view
+from fusedepth.geometry.view import Lens, View
+from fusedepth.media.exif import Exif
 from fusedepth.model.frames import read_frame
+from fusedepth.model.routes import CameraChoice, TrainedCamera
+from fusedepth.model.routing import route_for
 
 
 @pytest.fixture(scope="module")
@@ -144,3 +148,11 @@ def test_a_48_megapixel_photo_takes_under_2_gb(trained, image, tmp_path):
     )
     assert int(subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path)) < 2e6
     assert np.isfinite(np.load(tmp_path / "out/a.npy", mmap_mode="r")[3000, 4000])
+
+
+def test_two_cameras_that_differ_only_in_distortion_are_not_guessed_between():
+    camera = Camera.centred((320, 240), 260)
+    lenses = Lens(camera), Lens(camera, (-0.36, 0.17, 0, 0))
+    trained = tuple(TrainedCamera(View(lens, camera), camera, 0.1, None) for lens in lenses)
+    with pytest.raises(fusedepth.UserError, match="several different cameras"):
+        route_for(camera.size, CameraChoice(), Exif(), trained, 1.0)

@@ -103,8 +103,14 @@ def _focal_fits(lens: ExifLens, camera: TrainedCamera) -> bool:
 
 
 def _own_route(size: Size, rectified: bool, cameras: list[TrainedCamera]) -> Route:
-    focals = [camera.lens(rectified).camera.relative_focal for camera in cameras]
-    if np.ptp(focals) > SAME_FOCAL * min(focals):
+    lenses = [camera.lens(rectified) for camera in cameras]
+    # How wide each view is, across its diagonal and its axes: a focal length or a distortion changes that.
+    corners = np.array([(0.1, 0.1), (0.1, 0.5), (0.5, 0.1)])
+    spans = np.array(
+        [lens.rays((1 - corners) * lens.camera.size) - lens.rays(corners * lens.camera.size) for lens in lenses]
+    )
+    spans = np.linalg.norm(spans, axis=2)
+    if (np.ptp(spans, axis=0) > SAME_FOCAL * spans.min(axis=0)).any():
         raise UserError(
             f"The model knows several different cameras that fit a {size_text(size)} image. "
             "Give its camera with --focal or --calibration."
