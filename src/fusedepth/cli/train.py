@@ -92,5 +92,5 @@ def train(
             fisheye=fisheye,
         )
     except KeyboardInterrupt:
-        print("Stopped. The same command, without --overwrite, resumes the run.", file=sys.stderr)
+        print("Stopped. The same command goes on; once steps were taken, leave out --overwrite.", file=sys.stderr)
         raise typer.Exit(130) from None

@@ -25,6 +25,10 @@ MIN_TIMED_STEPS = 50  # fewer teach no more than where the ground usually is
 UNTIMED_STEPS = 3  # compiling happens in these, and must not use up the warm-up
 
 
+class TooLittleTime(UserError):
+    pass
+
+
 class Clock:
     """Progress from 0 to 1, by steps or by time."""
 
@@ -119,7 +123,7 @@ class Supervisor:
             state.saved_step = state.step
         if state.progress >= 1 and not state.saved_step:
             folder.save_checkpoint({}, state)  # which lets the next run have the folder
-            raise UserError(
+            raise TooLittleTime(
                 f"No model was saved: {state.plan.minutes:g} minutes left time for {state.step} step(s), which did not "
                 "teach it the footage. Raise --minutes or leave it out. The footage stays cached."
             )

@@ -8,6 +8,7 @@ import torch
 from fusedepth.dataset.features import ViewEncoder, crop_columns
 from fusedepth.dataset.framing import network_size
 from fusedepth.dataset.pixels import Part
+from fusedepth.errors import UserError
 from fusedepth.geometry.camera import Size, same_aspect
 from fusedepth.hardware import can_compile
 from fusedepth.model.info import ModelInfo
@@ -72,6 +73,8 @@ def make_plan(config: Config, network: DepthNetwork, material: Material, team: T
         if config.minutes
         else config.steps or math.ceil(_samples(config, material, on_cpu) / batch_size / team.size)
     )
+    if batch_size == 1 and max(size) <= 32:
+        raise UserError("One picture of 32x32 is too little to normalise a batch by. Raise --size or --batch-size.")
     is_long = (config.minutes or 0) >= COMPILE_FROM_MINUTES or (
         (steps or 0) * batch_size * math.prod(size) >= COMPILE_FROM_IMAGES * GPU_PIXELS
     )

@@ -10,9 +10,9 @@ import torch
 
 from fusedepth.errors import UserError
 from fusedepth.files import absolute
-from fusedepth.progress import reporting_to, say
+from fusedepth.progress import reporting_to, say, warn
 from fusedepth.training.familiarity import add_final_summary
-from fusedepth.training.loop import train_loop
+from fusedepth.training.loop import TooLittleTime, train_loop
 from fusedepth.training.request import Request
 from fusedepth.training.run import Run, finished_run, new_run, resumed_run
 from fusedepth.training.run_folder import RunFolder
@@ -68,7 +68,11 @@ def _with_teacher(
     teacher = RunFolder(absolute(folder.teacher))
     say(f"Training a teacher first, into {folder.teacher}.")
     state = team.from_leader(lambda: None if overwrite else finished_run(first, teacher))
-    state = state or train_in(team, first, teacher, overwrite, started_s)
+    try:
+        state = state or train_in(team, first, teacher, overwrite, started_s)
+    except TooLittleTime:
+        warn("There was too little time for a teacher, so the model learns from stereo matching alone.")
+        return request, started_s
     config = request.config.changed({"teacher": str(teacher.path)})
     return request.model_copy(update={"config": config}), time.monotonic() - state.elapsed_s
 
