@@ -1,13 +1,14 @@
 """A small ray caster for textured boxes. The world's axes are x right, y down and z forward, in metres."""
 
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, lru_cache
 from itertools import product
 
 import cv2
 import numpy as np
 
 from fusedepth.geometry.camera import Camera
+from fusedepth.geometry.view import Lens
 
 SAMPLES = 2  # a side, for each pixel
 TILE = 256
@@ -43,6 +44,12 @@ def _noise() -> np.ndarray:
     return (noise / noise.std()).astype(np.float32)
 
 
+@lru_cache(4)
+def _rays(lens: Lens) -> np.ndarray:
+    """(3, H, W)."""
+    return np.ascontiguousarray(np.moveaxis(lens.pixel_rays(), 2, 0), np.float32)
+
+
 def _window(box: Box, scene: Scene, origin: np.ndarray, camera: Camera) -> tuple[slice, slice] | None:
     """The rows and columns that the box can cover."""
     corners = (np.array(list(product(*zip(box.low, box.high)))) - origin) @ scene.rotation
@@ -55,19 +62,19 @@ def _window(box: Box, scene: Scene, origin: np.ndarray, camera: Camera) -> tuple
     return slice(top, bottom), slice(left, right)
 
 
-def render(scene: Scene, camera: Camera, right_m: float = 0.0) -> tuple[np.ndarray, np.ndarray]:
+def render(scene: Scene, seen_by: Camera | Lens, right_m: float = 0.0) -> tuple[np.ndarray, np.ndarray]:
     """(H, W, 3) RGB and (H, W) depth, NaN for sky, from `right_m` to the right of the scene's viewpoint."""
+    lens = seen_by if isinstance(seen_by, Lens) else Lens(seen_by)
+    camera = lens.camera
     fine = camera.resized((camera.width * SAMPLES, camera.height * SAMPLES))
-    rows, columns = np.indices(fine.size[::-1], np.float32)
-    rays = np.stack([(columns - fine.cx) / fine.fx, (rows - fine.cy) / fine.fy, np.ones_like(rows)])
-    rays = np.tensordot(scene.rotation.astype(np.float32), rays, 1) + np.float32(1e-9)
+    rays = np.tensordot(scene.rotation.astype(np.float32), _rays(lens.resized(fine.size)), 1) + np.float32(1e-9)
     inverse = 1 / rays
     origin = (scene.position + scene.rotation[:, 0] * right_m).astype(np.float32)
 
-    depth = np.full(rows.shape, FAR_M, np.float32)
-    owner, axis = np.zeros(rows.shape, np.intp), np.zeros(rows.shape, np.intp)
+    depth = np.full(rays.shape[1:], FAR_M, np.float32)
+    owner, axis = np.zeros(depth.shape, np.intp), np.zeros(depth.shape, np.intp)
     for number, box in enumerate(scene.boxes):
-        if (window := _window(box, scene, origin, fine)) is None:
+        if (window := _window(box, scene, origin, fine) if lens.is_ideal else np.s_[:, :]) is None:
             continue
         a, b = (
             (np.array(side, np.float32) - origin)[:, None, None] * inverse[:, *window] for side in (box.low, box.high)
