@@ -23,11 +23,13 @@ from fusedepth.network.coordconv import coordinates_from_extent
 from fusedepth.network.depth_network import DepthNetwork
 from fusedepth.network.familiarity import Familiarity
 from fusedepth.network.pretrained import encoder_weights_file
+from fusedepth.recordings.source import Source
 from fusedepth.training import teaching
 from fusedepth.training.learner import Learner
 from fusedepth.training.muon import orthogonalised
 from fusedepth.training.plan import choose_size
 from fusedepth.training.presets import PRESETS, build_config
+from fusedepth.training.request import Request
 
 DEFAULT = PRESETS["accurate"]
 
@@ -217,3 +219,20 @@ def test_one_command_trains_the_teacher_once_and_then_its_pupil(cli, scenes, tmp
     assert next(calls) == 8 and fusedepth.load("run/teacher").info.network.frozen
     assert str(tmp_path).encode() not in (tmp_path / "run/model.safetensors").read_bytes()
     cli(*command, "--teacher", "run", "--overwrite").refused("its own teacher")
+
+
+def test_a_teacher_with_too_little_time_is_done_without(cli, scenes, tmp_path, monkeypatch, small):
+    brief = Request(source=Source(data=scenes / "few"), config=small.changed({"minutes": 0.001}))
+    monkeypatch.setattr(
+        "fusedepth.training.train.teacher_request", lambda request: brief if request.config.taught else None
+    )
+    assert (
+        "matching alone" in cli("train", scenes / "few", "--out", "run", *tiny_options(tmp_path, taught=True)).ok().err
+    )
+
+
+@pytest.mark.parametrize(
+    ("length", "taught"), [({}, True), ({"epochs": 1}, False), ({"minutes": 2}, False), ({"minutes": 45}, True)]
+)
+def test_only_a_long_fast_run_trains_a_teacher(length, taught):
+    assert build_config("fast", None, length)[0].taught == taught

@@ -25,7 +25,7 @@ class AugmentConfig(Settings):
     """The loss sees the changed colours too, not only the network."""
     max_zoom: Annotated[float, Field(ge=1, le=4)] = 1.5
     """The strongest zoom and crop, in phases that zoom."""
-    feature_dropout: Annotated[float, Field(ge=0, le=0.9)] = 0.15
+    feature_dropout: Annotated[float, Field(ge=0, le=0.9)] = 0.25
     """The share of a frozen encoder's channels that each sample goes without."""
 
 

@@ -29,7 +29,7 @@ PAIRS_PER_CORE_MINUTE, MIN_SAMPLED = 100, 200  # what a timed run can read while
 MAX_VALIDATION_PAIRS = 4 * MAX_JUDGED
 MAX_SAMPLED = 12_000  # to choose a frozen encoder's views from
 MIN_VIEWS, VIEWS_PER_STEP = 8, 2  # a short run would not get to see more
-HINTS_TIME, ENCODING_TIME = 0.15, 0.33  # each of what is then left of a timed run
+HINTS_TIME, ENCODING_TIME = 0.15, 0.4  # each of what is then left of a timed run
 WATCHED = 16  # training frames that stand in where nothing is held out
 
 

@@ -23,12 +23,12 @@ FROZEN = Config(
         fused_widths=(16, 32, 64, 64, 64),
         decoder_widths=(16, 32, 48, 48),
     ),
-    loss=LossConfig(appearance=0, smoothness=0, too_far=1.4, far_too_far=3, edges=1, thin_weight=8),
+    loss=LossConfig(appearance=0, smoothness=0, too_far=2, far_too_far=3, edges=1, thin_weight=8),
     augment=AugmentConfig(recolour=0.5, brightness=(0.45, 1.7), max_zoom=1.4),
     phases=(Phase(until=0.9, scales=3, zoom=True), Phase(scales=3)),
-    learning_rate=2.5e-3,
+    learning_rate=2e-3,
     muon=True,
-    weight_decay=0.05,
+    weight_decay=0.2,
 )
 
 PRESETS = {
@@ -81,7 +81,7 @@ PRESETS = {
 SCRATCH_ENCODER = "resnet18"
 # Settings that only training through the encoder has.
 TUNING_KEYS = {"encoder_rate", "frozen_blocks", "loss.appearance", "loss.left_right", "loss.mask_unseen"}
-MIN_TAUGHT_MINUTES, MIN_TAUGHT_STEPS = 8, 2000
+MIN_TAUGHT_MINUTES, MIN_TAUGHT_STEPS, MIN_TAUGHT_EPOCHS = 8, 2000, 20
 FINE_TUNING_RATE = 0.3  # of the preset's
 
 
@@ -102,6 +102,7 @@ def build_config(preset: str, file: Path | None, options: dict[str, Any]) -> tup
         raise UserError("--init takes its network from the model, so it cannot be combined with network options.")
     # These runs are meant to be quick or to need no download, and a teacher of their own would be neither.
     is_brief = (config.minutes or math.inf) < MIN_TAUGHT_MINUTES or (config.steps or math.inf) < MIN_TAUGHT_STEPS
+    is_brief |= (config.epochs or math.inf) < MIN_TAUGHT_EPOCHS
     if "taught" not in stated and (is_brief or config.init or config.encoder_weights or not config.pretrained):
         config = config.changed({"taught": False})
     if config.init and "learning_rate" not in stated:
