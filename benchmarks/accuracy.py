@@ -25,7 +25,8 @@ CPU_ROWS = {
 GPU_ROWS = {
     "gpu": ("kitti-630", {"minutes": 3}),
     "gpu-best": ("kitti-630", {"preset": "best", "minutes": 4}),
-    "gpu-fast": ("kitti-630", {"preset": "fast", "minutes": 4, "taught": True}),
+    # Its teacher is the first row's model, which needs no download.
+    "gpu-fast": ("kitti-630", {"preset": "fast", "minutes": 4, "teacher": "gpu"}),
     "gpu-scratch": ("kitti-630", {"pretrained": False, "minutes": 4}),
     "gpu-paper": ("kitti-630", {"preset": "paper", "size": (640, 192), "steps": 7500}),
 }
@@ -63,8 +64,9 @@ for name in args.rows:
     footage, settings = ROWS[name]
     for seed in args.seeds:
         run, cache = (args.keep or SCRATCH).absolute() / f"{name}-{seed}", SCRATCH / "cache"
+        taught = {"teacher": str(run.with_name(f"{settings['teacher']}-{seed}"))} if "teacher" in settings else {}
         with patch.dict(os.environ, AVX2 if "avx2" in name else {}, FUSEDEPTH_CACHE=str(cache)):
-            done = train(args.data / footage / "train", run, weights=args.weights, seed=seed, **settings)
+            done = train(args.data / footage / "train", run, weights=args.weights, seed=seed, **settings | taught)
         shutil.rmtree(cache)
         (run / "log.txt").write_text(done.err)
         scores = score(run, args.data, footage, "--no-pp")
