@@ -11,7 +11,9 @@ if TYPE_CHECKING:
 
 
 _OPTION = re.compile(r"(?<![^\s(])--(no-)?([a-z]+(?:-[a-z]+)*)(?=[\s.,;:)]|$)")
-_SWITCHES = "allow_unfamiliar fisheye grey median_scaling overwrite post_process rectified resized swap".split()
+_SWITCHES = (
+    "allow_unfamiliar fisheye grey median_scaling one_camera overwrite post_process rectified resized swap".split()
+)
 _KEYWORDS = {"pp": "post_process", "format": "formats"}
 
 

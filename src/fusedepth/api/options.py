@@ -17,17 +17,19 @@ Paths = PathLike | Sequence[PathLike]
 
 
 class FrameOptions(TypedDict, total=False):
-    """Where a recording's two views are. Each key is the option of that name."""
+    """Where a recording's views are. Each key is the option of that name."""
 
     right: PathLike | None
     layout: Layout | None
     topics: tuple[str, str] | None
+    topic: str | None
     time_offset: float | None
     swap: bool
+    one_camera: bool
 
 
 class RecordingOptions(FrameOptions, total=False):
-    """And which rig took them."""
+    """And which rig or camera took them, and how it moved."""
 
     list: PathLike | None
     calibration: Paths | None
@@ -36,6 +38,11 @@ class RecordingOptions(FrameOptions, total=False):
     mask: Paths | None
     resized: bool
     fisheye: bool | None
+    poses: PathLike | None
+    speed: PathLike | None
+    height: float | None
+    fov: float | None
+    fps: float | None
 
 
 def source_of(data: PathLike, options: FrameOptions) -> Source:

@@ -62,7 +62,7 @@ def train(
     progress: Listener | None = None,
     **recording: Unpack[RecordingOptions],
 ) -> TrainedRun:
-    """Train a model on stereo footage into the folder `out`, or resume the run there.
+    """Train a model on stereo or one camera's footage into the folder `out`, or resume the run there.
 
     Keywords are the command's options. Those left as None come from the `config` file, then from the preset.
     """

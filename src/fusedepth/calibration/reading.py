@@ -83,10 +83,13 @@ def read_calibration(documents: list[Document], frames: FrameFacts) -> Calibrati
         return reader(documents, frames)
 
 
-def read_camera(documents: list[Document], size: Size) -> Calibration:
-    """For one camera's frames, so the files may describe just that one."""
+def read_camera(documents: list[Document], size: Size, views: tuple[str, ...] = ()) -> Calibration:
+    """For one camera's frames, so the files may describe just that one. It is the result's first lens.
+
+    Of a rig it is the left camera, unless `views` holds a file or topic whose name says otherwise.
+    """
     frames = FrameFacts(size)
     reader = SINGLE_READERS.get(reader_of(documents[0])) if len(documents) == 1 else None
     with blamed_on(documents):
         single = reader(documents[0], frames) if reader else None
-    return single or read_calibration(documents, frames)
+    return single or read_calibration(documents, frames).left_first()

@@ -25,13 +25,26 @@ Focal = Annotated[float | None, Option(metavar="PX", callback=positive, help="Th
 Baseline = Annotated[float | None, Option(metavar="M", help="The distance between the cameras, in metres.")]
 Layout = Annotated[Layouts | None, Option(help="How one frame holds both views. Detected by default.")]
 Topics = Annotated[tuple[str, str] | None, Option(metavar="LEFT RIGHT", help="A bag's image topics.")]
+Topic = Annotated[str | None, Option(metavar="NAME", help="A bag's image topic, for one camera.")]
 Mask = Annotated[list[Path] | None, Option(help="An image, black where to ignore. Twice for left and right.")]
-TimeOffset = Annotated[float | None, Option(metavar="S", help="How long after the left the right video starts.")]
+TimeOffset = Annotated[
+    float | None, Option(metavar="S", help="How long after the left frames the right ones, poses or speeds start.")
+]
 Swap = Annotated[bool, Option("--swap", help="Exchange left and right.")]
 Resized = Annotated[bool, Option("--resized", help="The frames were resized, not cropped, since calibrating.")]
 Fisheye = Annotated[
     bool | None, Option("--fisheye/--no-fisheye", help="The calibration's lens model, where it is in doubt.")
 ]
+OneCamera = Annotated[bool, Option("--one-camera", help="Use only the left view of stereo footage.")]
+Poses = Annotated[
+    Path | None, Option(metavar="FILE|TOPIC", help="One camera's poses in metres: KITTI's, TUM's or a bag's.")
+]
+Speed = Annotated[Path | None, Option(metavar="FILE", help="One camera's speeds: a CSV file or a GPX track.")]
+Height = Annotated[float | None, Option(metavar="M", callback=positive, help="One camera's height above flat ground.")]
+Fov = Annotated[
+    float | None, Option(metavar="DEGREES", callback=positive, help="One camera's horizontal field of view.")
+]
+Fps = Annotated[float | None, Option(callback=positive, help="One camera's frames a second, if unstated or wrong.")]
 
 ModelName = Annotated[str, Argument(help="A run folder, model file, ONNX file or hf://owner/name.")]
 Rectified = Annotated[bool, Option("--rectified", help="The raw camera's frames have been rectified.")]

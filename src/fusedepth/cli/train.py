@@ -21,11 +21,18 @@ def train(
     baseline: options.Baseline = None,
     layout: options.Layout = None,
     topics: options.Topics = None,
+    topic: options.Topic = None,
     mask: options.Mask = None,
     time_offset: options.TimeOffset = None,
     swap: options.Swap = False,
     resized: options.Resized = False,
     fisheye: options.Fisheye = None,
+    one_camera: options.OneCamera = False,
+    poses: options.Poses = None,
+    speed: options.Speed = None,
+    height: options.Height = None,
+    fov: options.Fov = None,
+    fps: options.Fps = None,
     validation: Annotated[Path | None, Option(metavar="DATA", help="Footage to judge by, not held-out frames.")] = None,
     preset: Annotated[Presets, Option(help="The recipe.")] = Presets.accurate,
     config: Annotated[Path | None, Option(help="A TOML file of settings to lay over the preset.")] = None,
@@ -49,7 +56,7 @@ def train(
     devices: Annotated[int, Option(min=1, help="How many of this machine's GPUs to train on.")] = 1,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the run in RUN.")] = False,
 ) -> None:
-    """Train a model on stereo footage."""
+    """Train a model on stereo footage, or on one moving camera's."""
     from fusedepth.api.train import train
 
     try:
@@ -85,11 +92,18 @@ def train(
             focal=focal,
             baseline=baseline,
             topics=topics,
+            topic=topic,
             mask=mask,
             time_offset=time_offset,
             swap=swap,
             resized=resized,
             fisheye=fisheye,
+            one_camera=one_camera,
+            poses=poses,
+            speed=speed,
+            height=height,
+            fov=fov,
+            fps=fps,
         )
     except KeyboardInterrupt:
         print("Stopped. The same command goes on; once steps were taken, leave out --overwrite.", file=sys.stderr)

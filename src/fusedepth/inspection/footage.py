@@ -6,7 +6,6 @@ import numpy as np
 
 from fusedepth.calibration.formats import FrameFacts
 from fusedepth.errors import UserError
-from fusedepth.files import absolute
 from fusedepth.geometry.camera import Rig
 from fusedepth.geometry.rectification import Rectification
 from fusedepth.inspection.agreement import Agreement
@@ -15,7 +14,6 @@ from fusedepth.inspection.readings import judge
 from fusedepth.inspection.rigs import stated_calibration
 from fusedepth.inspection.sample import read_masks, take_sample
 from fusedepth.recordings import open_recordings
-from fusedepth.recordings.bags import BagTrack
 from fusedepth.recordings.recording import Frames, Recording
 from fusedepth.recordings.source import Source, expand_manifest
 
@@ -78,8 +76,10 @@ def raise_faults(footage: list[Footage]) -> None:
 
 
 def inspect_recording(recording: Recording, source: Source, count: int) -> Footage:
+    if recording.is_one_camera:
+        raise UserError(f"{recording.name}: these are one camera's frames. Name the other's with --right.")
     sample = take_sample(recording, count)
-    calibration = stated_calibration([*recording.calibration], source, FrameFacts(sample.size, _view_names(recording)))
+    calibration = stated_calibration([*recording.calibration], source, FrameFacts(sample.size, recording.view_names))
     if calibration and calibration.is_reversed and (recording.numbered or calibration.names_views):
         recording, sample = replace(recording, swapped=not recording.swapped), sample.swapped()
     masks = read_masks(source.mask, recording, sample.size)
@@ -99,9 +99,3 @@ def inspect_recording(recording: Recording, source: Source, count: int) -> Foota
         notes=reading.notes,
         unreadable=tuple(sample.unreadable),
     )
-
-
-def _view_names(recording: Recording) -> tuple[str, ...]:
-    tracks = recording.left, recording.right or recording.left
-    names = [track.topic if isinstance(track, BagTrack) else absolute(track.files[0]).as_posix() for track in tracks]
-    return tuple(names[::-1] if recording.swapped else names)

@@ -9,45 +9,74 @@ from fusedepth.files import children
 from fusedepth.media.images import images_in, is_image
 from fusedepth.media.video import is_video
 from fusedepth.recordings import bags, folders, videos
+from fusedepth.recordings.one_camera import one_camera_recordings
 from fusedepth.recordings.pairing import side_of
-from fusedepth.recordings.recording import Recording, joined_recording
+from fusedepth.recordings.recording import Recording, single_track
 from fusedepth.recordings.shapes import guess_layout, pairs_in_one_folder, with_settled_pixels
 from fusedepth.recordings.source import Source
 from fusedepth.recordings.tracks import ImageTrack, StreamTrack
 
+ONE_CAMERA_OPTIONS = ("poses", "speed", "height", "fov", "fps")
+
 
 def open_recordings(source: Source) -> list[Recording]:
-    """What `source` points at, as one recording for each rig. No frames are kept in memory."""
+    """What `source` points at, as one recording for each rig, or for each of one camera's clips.
+
+    No frames are kept in memory.
+    """
     for path in filter(None, (source.data, source.right)):
         if not path.exists():
             raise UserError(f"{path}: no such file or folder.")
+    _refuse_clashing_options(source)
     stated = source.focal is not None and source.baseline is not None
     finder = CalibrationFinder(source.calibration, source.data, search=not stated)
-    return [_completed(recording, source, finder) for recording in _recognise(source, finder)]
+    # With one camera, the offset is that of the poses and speeds.
+    found = _recognise(source.model_copy(update={"time_offset": 0.0}) if source.one_camera else source, finder)
+    return [part for recording in found for part in _completed(recording, source, finder)]
 
 
-def _completed(recording: Recording, source: Source, finder: CalibrationFinder) -> Recording:
+def _completed(recording: Recording, source: Source, finder: CalibrationFinder) -> list[Recording]:
     if not recording.pairs:
         raise UserError(f"{recording.name}: no left and right frames were taken at the same time.")
-    _refuse_unused_options(source, recording)
     if source.calibration or not recording.calibration:
         recording = replace(recording, calibration=tuple(finder.for_frame(recording.files[0], recording.files[-1])))
     if recording.right is None:
-        recording = replace(recording, layout=source.layout or guess_layout(recording))
-    return replace(with_settled_pixels(recording), swapped=source.swap)
+        recording = replace(recording, layout=source.layout or guess_layout(recording, source))
+    is_one_camera = source.one_camera or recording.is_one_camera
+    _refuse_unused_options(source, recording, is_one_camera)
+    recording = replace(with_settled_pixels(recording), swapped=source.swap)
+    return one_camera_recordings(recording, source.fps) if is_one_camera else [recording]
 
 
-def _refuse_unused_options(source: Source, recording: Recording) -> None:
-    is_listed = isinstance(recording.left, ImageTrack) and source.right is None and source.data.is_dir()
+def _refuse_clashing_options(source: Source) -> None:
+    for names in (("fov", "focal"), ("topic", "topics"), ("one_camera", "baseline")):
+        if all(getattr(source, name) for name in names):
+            raise UserError(f"{source.data}: give either {' or '.join(map(_option, names))}, not both.")
+
+
+def _refuse_unused_options(source: Source, recording: Recording, is_one_camera: bool) -> None:
+    if not is_one_camera and (given := [name for name in ONE_CAMERA_OPTIONS if getattr(source, name)]):
+        cause = "--baseline and --swap mean" if recording.layout and (source.baseline or source.swap) else "this is"
+        raise UserError(
+            f"{recording.name}: {_option(given[0])} applies to one camera, but {cause} stereo footage. "
+            "Leave it out, or use the left view alone with --one-camera."
+        )
+    is_bag = isinstance(recording.left, bags.BagTrack)
     applies = {
-        "list": is_listed,
+        "list": isinstance(recording.left, ImageTrack) and source.right is None and source.data.is_dir(),
         "layout": recording.right is None,
-        "topics": isinstance(recording.left, bags.BagTrack),
-        "time_offset": isinstance(recording.right, StreamTrack),
+        "topics": is_bag,
+        "topic": is_bag,
+        "fps": not is_bag,
+        "time_offset": is_one_camera or isinstance(recording.right, StreamTrack),
     }
     for name, is_used in applies.items():
         if getattr(source, name) is not None and not is_used:
-            raise UserError(f"{source.data}: --{name.replace('_', '-')} does not apply to this kind of recording.")
+            raise UserError(f"{source.data}: {_option(name)} does not apply to this kind of recording.")
+
+
+def _option(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
 
 
 def _recognise(source: Source, finder: CalibrationFinder) -> list[Recording]:
@@ -70,9 +99,13 @@ def _recognise(source: Source, finder: CalibrationFinder) -> list[Recording]:
     if is_video(data):
         return [videos.one_video(data)]
     if is_image(data):
-        return [joined_recording(data, ImageTrack([data]), 1, folders.sequence_name(data))]
+        return [single_track(data, ImageTrack([data]), 1, folders.sequence_name(data))]
     if source.list or data.is_file():
         listed = folders.pairs_in_list(source.list or data, data if source.list else data.parent)
+        if not any(pair.right and pair.right.is_file() for pair in listed):
+            return folders.recordings_of_frames(
+                source.list or data, [pair.left for pair in listed if pair.left], finder
+            )
         return folders.recordings_of(source.list or data, listed, finder, numbered=False)
     if not source.layout and (pairs := folders.once_each(list(folders.pairs_under(data)))):
         return folders.recordings_of(data, pairs, finder, numbered=True)
@@ -84,13 +117,14 @@ def _recognise(source: Source, finder: CalibrationFinder) -> list[Recording]:
         return [videos.two_videos(sides["left"], sides["right"], source.time_offset)]
     if clips:
         return [videos.one_video(clip) for clip in clips]
-    if images := images_in(data):
-        if not source.layout and (pairs := pairs_in_one_folder(images)):
-            return folders.recordings_of(data, pairs, finder, numbered=True)
-        return [joined_recording(data, ImageTrack(images), len(images), folders.sequence_name(images[0]))]
-    if found := [path for path in entries if bags.is_bag(path)]:
+    if not source.layout and (images := images_in(data)) and (pairs := pairs_in_one_folder(images)):
+        return folders.recordings_of(data, pairs, finder, numbered=True)
+    frames = folders.frames_under(data)
+    if len(frames) <= folders.STRAY_PICTURES and (found := [path for path in entries if bags.is_bag(path)]):
         return [_recognise(source.model_copy(update={"data": bag}), finder)[0] for bag in found]
+    if frames:
+        return folders.recordings_of_frames(data, frames, finder)
     raise UserError(
-        f"{data}: found no stereo footage. Give the left frames' folder with --right, a folder that holds "
-        "left/ and right/, a video, a bag or a list file."
+        f"{data}: found no footage. Give a video, a bag, a list file, a folder of frames, or a folder that holds "
+        "left/ and right/."
     )

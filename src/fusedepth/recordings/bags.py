@@ -1,7 +1,9 @@
 """ROS 1 bags, ROS 2 bags and MCAP files, through rosbags."""
 
+import re
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,7 +17,7 @@ from fusedepth.errors import UserError, require_extra
 from fusedepth.files import children
 from fusedepth.media.messages import rgb_from_message
 from fusedepth.recordings.pairing import pair_by_time
-from fusedepth.recordings.recording import Recording, joined_recording, pairs_from
+from fusedepth.recordings.recording import Recording, pairs_from, single_track
 from fusedepth.recordings.source import Source
 from fusedepth.recordings.tracks import Loader, StreamTrack
 
@@ -63,6 +65,10 @@ class BagTrack(StreamTrack):
         if not self.times_s.any():
             self.times_s = self.logged_ns / 1e9
 
+    @property
+    def view_name(self) -> str:
+        return self.topic
+
     def seeking_pays(self, at: int, wanted: int) -> bool:
         return wanted - at > self.SEEK_COST
 
@@ -89,6 +95,13 @@ def _camera_info(reader: Any, path: Path, topic: str) -> list[Document]:
     return []
 
 
+def _is_depth(reader: Any, topic: str) -> bool:
+    _, message = next(_messages(reader, topic))
+    kind = getattr(message, "encoding", None) or getattr(message, "format", "")
+    is_named = re.search("depth|disparity", topic, re.IGNORECASE) is not None
+    return kind.startswith("32FC1") or "compressedDepth" in kind or (is_named and "16" in kind)
+
+
 def bag_recording(source: Source, calibration: list[Document]) -> Recording:
     path = source.data
     with _open(path) as reader:
@@ -100,10 +113,13 @@ def bag_recording(source: Source, calibration: list[Document]) -> Recording:
             if left in name and name.replace(left, right) in found
         ]
         calibrated = [topics for topics in topics_of(calibration) if set(topics) <= set(found)]
-        choices = [source.topics] if source.topics else calibrated or named or [(name,) for name in found]
+        cameras = [name for name in found if not _is_depth(reader, name)]
+        alone = [(name,) for name in cameras if name.removesuffix("/compressed") not in set(cameras) - {name}]
+        chosen = source.topics or (source.topic and (source.topic,))
+        choices = [chosen] if chosen else calibrated or named or alone
         if len(choices) != 1 or not set(choices[0]) <= set(found):
             raise UserError(
-                f"{path}: name the two cameras with --topics LEFT RIGHT. Its image topics are: "
+                f"{path}: name the two cameras with --topics LEFT RIGHT, or one with --topic. Its image topics are: "
                 f"{', '.join(found) or 'none'}."
             )
         topics = choices[0]
@@ -111,7 +127,8 @@ def bag_recording(source: Source, calibration: list[Document]) -> Recording:
 
     left = BagTrack(path, topics[0])
     if len(topics) == 1:
-        return joined_recording(path, left, len(left.times_s), path.stem)
+        recording = single_track(path, left, len(left.times_s), path.stem, (f"Topic: {topics[0]}.",))
+        return replace(recording, calibration=tuple(published))
     right = BagTrack(path, topics[1])
     matches = pair_by_time(left.times_s, right.times_s + (source.time_offset or 0))
     paired = {index for index, _ in matches}

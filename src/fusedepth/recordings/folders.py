@@ -1,9 +1,9 @@
-"""Recordings stored as image files: two folders, a list, or the KITTI, EuRoC, Middlebury or Cityscapes layout."""
+"""Recordings stored as image files: one folder or two, a list, or the KITTI, EuRoC, Middlebury or Cityscapes layout."""
 
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
@@ -16,7 +16,7 @@ from fusedepth.files import absolute, children
 from fusedepth.media.images import images_in, is_image
 from fusedepth.recordings.lists import read_list
 from fusedepth.recordings.pairing import pair_by_name, side_of
-from fusedepth.recordings.recording import Pair, Recording, plain_text
+from fusedepth.recordings.recording import Pair, Recording, plain_text, single_track
 from fusedepth.recordings.tracks import ImageTrack
 
 # Colour before grey, where KITTI has both.
@@ -27,7 +27,13 @@ VIEW_FOLDERS = [
     ("image_0", "image_1"),
 ]
 VIEW_FOLDERS += [("cam0", "cam1"), ("l", "r")]
+# One camera's frames, in order of preference.
+FRAME_FOLDERS = [left for left, _ in VIEW_FOLDERS] + "left images frames rgb color image img imgs data".split()
+NOT_FRAMES = re.compile(
+    r"depth|disp|mask|label|seg|conf|truth|^gt|^flow|calib|thumb|right|^r$|^image_0?[13]$", re.IGNORECASE
+)
 MAX_DEPTH = 4
+STRAY_PICTURES = 4  # such as masks and previews, beside the folders of frames
 
 
 @dataclass(frozen=True)
@@ -40,7 +46,7 @@ class FilePair:
 
 def sequence_name(left: Path) -> str:
     """The nearest folder that names the footage rather than a camera: for KITTI, the drive."""
-    generic = re.compile(r"data|images?|frames|mav0|left.*|right.*|[lr]|cam\d|image_\d+", re.IGNORECASE)
+    generic = re.compile(r"data|images?|imgs?|frames|rgb|color|mav0|left.*|right.*|[lr]|cam\d|image_\d+", re.IGNORECASE)
     folders = reversed(absolute(left).parts[:-1])
     return plain_text(next((name for name in folders if not generic.fullmatch(name)), "footage"))
 
@@ -112,6 +118,19 @@ def pairs_under(folder: Path, depth: int = MAX_DEPTH) -> Iterator[FilePair]:
             yield from pairs_under(subfolder, depth - 1)
 
 
+def frames_under(folder: Path, depth: int = MAX_DEPTH) -> list[Path]:
+    """One camera's frames in a tree, folder after folder."""
+    own = _frames(folder)
+    folders = {entry.name.lower(): entry for entry in _subfolders(folder)} if depth else {}
+    named = next(
+        filter(None, (frames_under(folders[name], depth - 1) for name in FRAME_FOLDERS if name in folders)), []
+    )
+    if named or len(own) > STRAY_PICTURES:
+        return max(own, named, key=len)
+    others = (entry for name, entry in folders.items() if not NOT_FRAMES.search(name))
+    return max(own, [frame for entry in others for frame in frames_under(entry, depth - 1)], key=len)
+
+
 def pairs_in_list(path: Path, root: Path) -> list[FilePair]:
     """In frame order and once each: monodepth2's lists are shuffled, and name a pair once for each side."""
     frames = dict(read_list(path, root))
@@ -147,6 +166,24 @@ def recordings_of(name: Path, pairs: list[FilePair], finder: CalibrationFinder, 
         )
         for number, (documents, lefts, rights) in enumerate(groups.values())
     ]
+
+
+def recordings_of_frames(name: Path, frames: list[Path], finder: CalibrationFinder) -> list[Recording]:
+    """Of a single track: one recording for each folder."""
+    present = [frame for frame in frames if frame.is_file()]
+    if not present:
+        raise UserError(f"{name}: none of its frames exists. For example, {frames[0]}: no such file.")
+    folders: dict[Path, list[Path]] = {}
+    for frame in present:
+        folders.setdefault(frame.parent, []).append(frame)
+    first, *others = (
+        replace(
+            single_track(name if len(folders) == 1 else folder, ImageTrack(files), len(files), sequence_name(files[0])),
+            calibration=tuple(finder.for_frame(files[0], files[0])),
+        )
+        for folder, files in folders.items()
+    )
+    return [replace(first, skipped=tuple(f"{one}: no such file." for one in sorted({*frames} - {*present}))), *others]
 
 
 def _in_sequences(lefts: list[Path]) -> tuple[Pair, ...]:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from itertools import compress
 from pathlib import Path
 
@@ -54,6 +54,12 @@ def pair_by_time(left_times: np.ndarray, right_times: np.ndarray, tolerance: flo
     return sorted((int(index), int(order[nearest[index]])) for index in close[once])
 
 
+def timestamps_in_names(paths: Sequence[Path]) -> np.ndarray | None:
+    """In whatever unit they were written. None unless every name has one."""
+    stamps = [_TIMESTAMP.findall(path.stem) for path in paths]
+    return np.array([float(re.sub("[_-]", ".", found[-1])) for found in stamps]) if all(stamps) else None
+
+
 def pair_by_name(lefts: list[Path], rights: list[Path]) -> Matches:
     if not lefts or not rights:
         return []
@@ -62,13 +68,10 @@ def pair_by_name(lefts: list[Path], rights: list[Path]) -> Matches:
         best = max(best, _by_key(lefts, rights, key), key=len)
         if len(best) == min(len(lefts), len(rights)):
             return best
-    stamps = [[_TIMESTAMP.findall(path.stem) for path in paths] for paths in (lefts, rights)]
-    if all(map(all, stamps)):
-        left_times, right_times = (
-            np.array([float(re.sub("[_-]", ".", found[-1])) for found in side]) for side in stamps
-        )
-        if len(set(left_times)) == len(lefts):  # or else these are not each frame's own time
-            return max(best, pair_by_time(left_times, right_times), key=len)
+    left_times, right_times = timestamps_in_names(lefts), timestamps_in_names(rights)
+    # Times that repeat are not each frame's own.
+    if left_times is not None and right_times is not None and len(set(left_times)) == len(lefts):
+        return max(best, pair_by_time(left_times, right_times), key=len)
     return best or max(_by_changing_parts(lefts, rights), _by_key(lefts, rights, _last_number), key=len)
 
 

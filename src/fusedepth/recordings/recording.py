@@ -1,8 +1,8 @@
-"""A recording: stereo pairs from one rig, in the order taken."""
+"""A recording: stereo pairs from one rig, or one camera's frames, in the order taken."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -13,8 +13,10 @@ from fusedepth.calibration.formats import Document
 from fusedepth.errors import UserError
 from fusedepth.media.layout import Layout, split_frame
 from fusedepth.recordings.tracks import Loader, Track
+from fusedepth.recordings.travel import Travel
 
-Frames = tuple[np.ndarray, np.ndarray]
+Frames = tuple[np.ndarray, ...]
+"""The left and the right view, or one camera's frame alone."""
 
 
 class Pair(NamedTuple):
@@ -28,7 +30,7 @@ class Recording:
     name: str
     left: Track
     right: Track | None
-    """None where each of `left`'s frames holds both views."""
+    """None where there is one camera, or each of `left`'s frames holds both views in `layout`."""
     pairs: tuple[Pair, ...]
     calibration: tuple[Document, ...] = ()
     skipped: tuple[str, ...] = ()
@@ -38,9 +40,29 @@ class Recording:
     swapped: bool = False
     numbered: bool = False
     """The tracks are the calibration's first and second cameras, whichever side those are on."""
+    times_s: np.ndarray = field(default_factory=lambda: np.zeros(0), compare=False)
+    """For one camera, when each of `pairs` was taken. Frame numbers, unless `is_timed`."""
+    is_timed: bool = False
+    travels: tuple[Travel, ...] = ()
+    """For one camera, what its poses and its speeds say, in that order."""
+    is_left_of_rig: bool = False
+    """The one camera was taken from a stereo set. `swapped` says that it was the second there."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "name", plain_text(self.name))  # it is printed, and stored in JSON
+
+    @property
+    def is_one_camera(self) -> bool:
+        """Such a recording is a single sequence."""
+        return self.right is None and self.layout is None
+
+    @property
+    def view_names(self) -> tuple[str, ...]:
+        """For `FrameFacts`: where each view comes from. Empty for a rig's left camera, whatever its name."""
+        if self.is_one_camera:
+            return () if self.is_left_of_rig else (self.left.view_name,)
+        names = self.left.view_name, (self.right or self.left).view_name
+        return names[::-1] if self.swapped else names
 
     @property
     def files(self) -> list[Path]:
@@ -61,6 +83,8 @@ class Recording:
             yield partial(self._load, left, next(rights) if rights else None)
 
     def _load(self, left: Loader, right: Loader | None) -> Frames:
+        if self.is_one_camera:
+            return (left(),)
         frames = (left(), right()) if right else split_frame(left(), self.layout)
         return frames[::-1] if self.swapped else frames
 
@@ -70,8 +94,8 @@ def pairs_from(matches: Iterable[tuple[int, int]], sequence: str) -> tuple[Pair,
     return tuple(Pair(left, right, name) for left, right in matches)
 
 
-def joined_recording(path: Path, track: Track, count: int, sequence: str, notes: tuple[str, ...] = ()) -> Recording:
-    """Of `count` frames that each hold both views."""
+def single_track(path: Path, track: Track, count: int, sequence: str, notes: tuple[str, ...] = ()) -> Recording:
+    """Of `count` frames. Whether each holds both views is settled later."""
     return Recording(str(path), track, None, pairs_from(enumerate(range(count)), sequence), notes=notes)
 
 

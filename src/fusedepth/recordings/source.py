@@ -25,13 +25,24 @@ class Source(Settings):
     baseline: float | None = None
     layout: Layout | None = None
     topics: tuple[str, str] | None = None
+    topic: str | None = None
+    """A bag's one image topic."""
     mask: Annotated[Paths, Field(max_length=2)] = ()
     time_offset: float | None = None
-    """Seconds to add to the right camera's clock to get the left one's."""
+    """Seconds to add to the clock of the right camera, or of the poses and speeds, to get the left frames'."""
     swap: bool = False
     resized: bool = False
     fisheye: bool | None = None
     """The lens model of a calibration that does not settle it."""
+    one_camera: bool = False
+    poses: Path | None = None
+    """A file, or a topic of the bag."""
+    speed: Path | None = None
+    height: Positive | None = None
+    """The camera's, in metres above flat ground."""
+    fov: Annotated[float, Field(gt=0, lt=200)] | None = None
+    """Horizontal, in degrees."""
+    fps: Positive | None = None
 
     @property
     def is_manifest(self) -> bool:

@@ -10,7 +10,9 @@ from pathlib import Path
 import numpy as np
 
 from fusedepth.errors import UserError
+from fusedepth.files import absolute
 from fusedepth.media.images import decode_image
+from fusedepth.media.layout import Layout, split_frame
 from fusedepth.media.video import (
     BARE_FORMATS,
     decode_frames,
@@ -27,6 +29,11 @@ Loader = Callable[[], np.ndarray]
 
 class Track(ABC):
     files: tuple[Path, ...]
+
+    @property
+    def view_name(self) -> str:
+        """What may tell which of a calibration's cameras this is."""
+        return absolute(self.files[0]).as_posix()
 
     @abstractmethod
     def label(self, index: int) -> str: ...
@@ -45,6 +52,23 @@ class ImageTrack(Track):
 
     def read(self, indices: Sequence[int]) -> Iterator[Loader]:
         return (partial(decode_image, self.files[index]) for index in indices)
+
+
+class HalfTrack(Track):
+    """One view of frames that hold both."""
+
+    def __init__(self, whole: Track, layout: Layout, is_second: bool) -> None:
+        self.whole, self.layout, self.is_second = whole, layout, is_second
+        self.files = whole.files
+
+    def label(self, index: int) -> str:
+        return self.whole.label(index)
+
+    def read(self, indices: Sequence[int]) -> Iterator[Loader]:
+        return (partial(self._half, load) for load in self.whole.read(indices))
+
+    def _half(self, load: Loader) -> np.ndarray:
+        return split_frame(load(), self.layout)[self.is_second]
 
 
 class StreamTrack(Track):

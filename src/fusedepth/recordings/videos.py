@@ -8,7 +8,7 @@ import numpy as np
 from fusedepth.errors import UserError
 from fusedepth.parallel import parallel_map
 from fusedepth.recordings.pairing import pair_by_time
-from fusedepth.recordings.recording import Recording, joined_recording, pairs_from
+from fusedepth.recordings.recording import Recording, pairs_from, single_track
 from fusedepth.recordings.tracks import Loader, VideoTrack
 
 SYNC_WINDOW_S = 60.0
@@ -17,7 +17,7 @@ BANDS = 16
 
 def one_video(path: Path) -> Recording:
     track = VideoTrack(path)
-    return joined_recording(path, track, len(track.times_s), path.stem, track.damage)
+    return single_track(path, track, len(track.times_s), path.stem, track.damage)
 
 
 def two_videos(left_path: Path, right_path: Path, offset_s: float | None) -> Recording:
