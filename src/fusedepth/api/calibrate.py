@@ -7,7 +7,7 @@ from typing import Unpack
 from pydantic import ValidationError
 
 from fusedepth.api.options import FrameOptions, PathLike, public_call, source_of
-from fusedepth.calibration.rig_file import raw_rig_text
+from fusedepth.calibration.rig_file import one_camera_text, raw_rig_text
 from fusedepth.errors import UserError, describe_invalid
 from fusedepth.files import write_bytes
 from fusedepth.inspection.checkerboard import calibrate_rig
@@ -26,14 +26,16 @@ class _Board(Settings):
 class CalibrateResult:
     out: Path
     pairs: int
-    """How many showed the whole board in both views."""
+    """How many showed the whole board in both views, or in the one camera's."""
     error_px: float
-    baseline_m: float
+    baseline_m: float | None
+    """None for one camera."""
     focal_px: float
 
     def __str__(self) -> str:
+        what, rig = ("pairs", f"baseline {self.baseline_m:.4f} m") if self.baseline_m else ("frames", "one camera")
         return (
-            f"{self.pairs} pairs fit to {self.error_px:.2f} px: baseline {self.baseline_m:.4f} m, "
+            f"{self.pairs} {what} fit to {self.error_px:.2f} px: {rig}, "
             f"focal length {self.focal_px:.1f} px. Saved {self.out}."
         )
 
@@ -60,7 +62,8 @@ def calibrate(
         if path.exists():
             raise UserError(f"{path}: exists already. Choose another --out.")
         fit = calibrate_rig(source, target.board, target.square, fisheye)
-        write_bytes(path, raw_rig_text(*fit.lenses, fit.rotation_vector, fit.translation_m).encode())
+        text = raw_rig_text(fit.lenses[0], fit.lenses[1], *fit.pose) if fit.pose else one_camera_text(fit.lenses[0])
+        write_bytes(path, text.encode())
         return CalibrateResult(path, len(fit.board_turns), fit.error_px, fit.baseline_m, fit.lenses[0].camera.fx)
 
 

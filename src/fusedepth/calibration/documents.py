@@ -29,7 +29,8 @@ def unknown_format(path: Path) -> UserError:
         "  left.matrix = [[516.5, 0, 320.3], [0, 516.6, 240.8], [0, 0, 1]]\n"
         "  left.distortion = [-0.047, 0.078, 0, 0, 0]  # k1, k2, p1, p2, k3\n"
         "  right.matrix = [[511.8, 0, 317.3], [0, 513.1, 239.6], [0, 0, 1]]\n"
-        "  right.distortion = [-0.062, 0.122, 0, 0, 0]"
+        "  right.distortion = [-0.062, 0.122, 0, 0, 0]\n"
+        "For one camera, give just size, matrix and distortion."
     )
 
 
@@ -68,13 +69,18 @@ def load_documents(paths: Iterable[Path]) -> list[Document]:
     return documents
 
 
-def _recognised(paths: Iterable[Path]) -> list[Document]:
-    """The calibration among files that lie beside footage."""
+def _glimpses(paths: Iterable[Path]) -> list[Document]:
     glimpses = []
     for path in paths:
         if path.suffix.lower() in SUFFIXES and path.is_file():
             with suppress(UserError, OSError):  # only its name can tell now: see `refuse_unread`
                 glimpses.append(_glimpse(path))
+    return glimpses
+
+
+def _recognised(paths: Iterable[Path]) -> list[Document]:
+    """The calibration among files that lie beside footage."""
+    glimpses = _glimpses(paths)
     signed = list(filter(_is_signed, glimpses))
     found = [one for one in signed if not one.has(SECOND_CHOICE)] or signed
     if not found:
@@ -82,6 +88,13 @@ def _recognised(paths: Iterable[Path]) -> list[Document]:
         whole = [one for one in parts if opencv.hold_cameras([one], posed=True)]
         found = whole or (parts if opencv.hold_cameras(parts, posed=True) else [])
     return list(map(_document, found))
+
+
+def one_camera_in(folder: Path) -> list[Document]:
+    """Plain arrays that describe a lens, though no rig."""
+    parts = list(filter(opencv.holds_part, _glimpses(children(folder))))
+    whole = [one for one in parts if opencv.hold_cameras([one], posed=False)]
+    return list(map(_document, whole or (parts if opencv.hold_cameras(parts, posed=False) else [])))
 
 
 def refuse_unread(paths: Iterable[Path]) -> None:

@@ -6,12 +6,19 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
-from fusedepth.calibration.documents import is_named_as_calibration, load_documents, recognised_in, refuse_unread
+from fusedepth.calibration.documents import (
+    is_named_as_calibration,
+    load_documents,
+    one_camera_in,
+    recognised_in,
+    refuse_unread,
+)
 from fusedepth.calibration.formats import Document
 from fusedepth.files import absolute, children
 from fusedepth.progress import warn
 
 FOREIGN_SUFFIXES = (".mat", ".p", ".pkl", ".pickle")
+CAMERA_FOLDER = re.compile(r"data|images?|imgs?|frames|rgb|color|mav0|left|right|[lr]|cam\d|image_\d+", re.IGNORECASE)
 
 
 class CalibrationFinder:
@@ -26,6 +33,7 @@ class CalibrationFinder:
         self.data = absolute(data)
         self.search = search
         self._in_folder = cache(recognised_in)
+        self._alone_in_folder = cache(one_camera_in)
         self._stops_at = cache(_holds_unread)
         self._for_folders = cache(self._nearest)
 
@@ -44,17 +52,25 @@ class CalibrationFinder:
                 return own[0] + [document for document in own[1] if document.text != own[0][0].text]
 
         top = self.data if self.data in shared.parents else shared
-        if re.search(r"image_0\d", "/".join(left.parts[-2:])) and top == shared:
-            top = shared.parent  # KITTI keeps one calibration for each day's drives
-        elif left == right == self.data:
-            top = shared.parent if shared.name.lower() in ("images", "frames", "data") else shared
+        drive = homes_of(shared)[-1] if left == right and self.data.is_dir() else shared
+        if re.search(r"image_0\d", "/".join(left.parts[-2:])):
+            drive = drive.parent  # KITTI keeps one calibration for each day's drives
+        top = min(top, drive, key=lambda folder: len(folder.parts))
         for folder in (shared, *shared.parents):
             places = folder, folder / "calib", folder / "calibration"
             if found := next(filter(None, map(self._in_folder, places)), None):
                 return found
+            if left == right and (found := next(filter(None, map(self._alone_in_folder, places)), None)):
+                return found
             if self._stops_at(places) or folder == top:
                 break
         return []
+
+
+def homes_of(folder: Path) -> list[Path]:
+    """A folder of frames and those above it, up to the first that names the footage rather than its camera."""
+    is_part = CAMERA_FOLDER.fullmatch(folder.name) is not None
+    return [folder, *(homes_of(folder.parent) if is_part else [])]
 
 
 def _holds_unread(places: tuple[Path, ...]) -> bool:

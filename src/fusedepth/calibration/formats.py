@@ -13,6 +13,8 @@ from fusedepth.geometry.camera import Camera, Rig, Size
 from fusedepth.geometry.rectification import Rectification, flat
 from fusedepth.geometry.view import NO_ROTATION, Lens
 
+RIGHT_CAMERA = r"right([_-]?(\d+|cam\w*|images?|frames|img8bit))?|r|image_0?[13]|infra2|fisheye2"
+
 
 @dataclass(frozen=True)
 class Document:
@@ -32,7 +34,21 @@ class FrameFacts:
 
     size: Size
     views: tuple[str, ...] = ()
-    """Where the left and the right frames come from: a bag's topics, or a file of each."""
+    """Where the left and the right frames come from: a bag's topics, or a file of each. One, for one camera."""
+
+    def names(self, pattern: str) -> bool:
+        """Whether one camera's topic, file or nearest folders have such a name."""
+        parts = re.sub(r"\.\w+$", "", self.views[0].lower()).split("/")[-3:] if len(self.views) == 1 else []
+        return any(re.fullmatch(pattern, part) for part in parts)
+
+    @property
+    def is_second_camera(self) -> bool:
+        return self.names(f"{RIGHT_CAMERA}|cam1")
+
+    @property
+    def is_rectified_topic(self) -> bool:
+        """RealSense's `image_rect_raw` is not: its camera_info describes it as it is."""
+        return any(re.search(r"/image_rect(_color)?(/compressed)?$", view) for view in self.views)
 
 
 @dataclass(frozen=True)

@@ -81,8 +81,16 @@ def read_euroc(documents: list[Document], frames: FrameFacts) -> Calibration:
     return _calibration(cameras, np.linalg.inv(body_from_second) @ body_from_first)
 
 
-def read_single(document: Document, frames: FrameFacts) -> Calibration | None:
-    values = document.yaml()
+def read_single(documents: list[Document], frames: FrameFacts) -> Calibration | None:
+    if len(documents) > 1:
+        return None
+    values = documents[0].yaml()
+    if "cam1" in values and len(frames.views) == 2:
+        return None
+    cameras = {key: camera for key, camera in values.items() if re.fullmatch(r"cam\d+", str(key))}
+    named = [one for one in cameras.values() if [_bare(one.get("rostopic", ""))] == list(map(_bare, frames.views))]
+    if named := named or [camera for key, camera in cameras.items() if frames.names(key)]:
+        return single_camera(_lens(named[0]))
     if "cam2" in values:
         raise ValueError("nothing tells which of its cameras took these frames; keep just that one, as cam0")
     return None if "cam1" in values else single_camera(_lens(values.get("cam0", values)))

@@ -8,14 +8,17 @@ from fusedepth.calibration.formats import (
     Calibration,
     Document,
     FrameFacts,
+    camera_from,
     lens_from,
     numbers,
     only,
     rig_from_projections,
+    single_camera,
     size_from,
     stated_rectification,
 )
 from fusedepth.geometry.rectification import Rectification
+from fusedepth.geometry.view import Lens
 
 SIGNATURE = r"^\s*(P_rect_0[02]|P[02])\s*:[ \t]*[-+]?\d"
 LEFT_TO_RIGHT = (2, 0, 3, 1)
@@ -34,11 +37,22 @@ def entries(text: str) -> dict[str, np.ndarray]:
     return {key: numbers(values.split()) for key, values in lines if key != "calib_time"}
 
 
+def read_single(documents: list[Document], frames: FrameFacts) -> Calibration | None:
+    """For a file that keeps just one camera's projection."""
+    projections = [value for key, value in entries(only(documents)[0].text).items() if re.match(r"P(\d|_rect)", key)]
+    if len(projections) > 1:
+        return None
+    size = SIZE_BY_FOCAL.get(round(projections[0][0], 3))
+    return single_camera(Lens(camera_from(size or frames.size, numbers(projections[0], 3, 4))), size is not None)
+
+
 def read(documents: list[Document], frames: FrameFacts) -> Calibration:
     values = entries(only(documents)[0].text)
     folders = (re.search(r"(?:^|/)image_0?([0-3])/(?:[^/]+/)?[^/]+$", view) for view in frames.views)
     cameras = sorted({int(folder[1]) for folder in folders if folder}, key=LEFT_TO_RIGHT.index)
-    if len(cameras) != 2:
+    if len(cameras) == len(frames.views) == 1:
+        cameras = [cameras[0] // 2 * 2, cameras[0] // 2 * 2 + 1]
+    elif len(cameras) != 2:
         cameras = [2, 3] if {"P2", "P_rect_02"} & values.keys() else [0, 1]
     if f"P{cameras[0]}" in values:
         projections = [values[f"P{camera}"] for camera in cameras]

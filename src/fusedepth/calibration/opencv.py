@@ -119,9 +119,12 @@ class Entries:
         return max((MODEL_WORDS[word] for word in words & MODEL_WORDS.keys()), default=None)
 
 
-def read_single(document: Document, frames: FrameFacts) -> Calibration | None:
-    entries = Entries([document])
+def read_single(documents: list[Document], frames: FrameFacts) -> Calibration | None:
+    entries = Entries(documents)
     matrix, distortion = entries.find(*MATRIX), entries.find(*DISTORTION)
+    matrices, distortions = entries.both(MATRIX), entries.both(DISTORTION)
+    if matrices and distortions and entries.find(*TRANSLATION) is None and not entries.both(PROJECTION):
+        matrix, distortion = matrices[frames.is_second_camera], distortions[frames.is_second_camera]
     if matrix is None or distortion is None:
         return None
     size = entries.size([matrix], frames.size)

@@ -52,8 +52,8 @@ def _is_stereo(values: dict[str, Any]) -> bool:
     return bool(values.keys() & {*POSES, "LEFT.K"} or (values.keys() & {"Stereo.b", "Camera.bf"} and not is_rgbd))
 
 
-def read_single(document: Document, frames: FrameFacts) -> Calibration | None:
-    values = storage_tree(document)
+def read_single(documents: list[Document], frames: FrameFacts) -> Calibration | None:
+    values = storage_tree(only(documents)[0])
     size = _stated_size(values, frames.size)
     return None if _is_stereo(values) else single_camera(_lens(values, size or frames.size), size is not None)
 

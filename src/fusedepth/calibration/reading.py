@@ -3,16 +3,18 @@
 import configparser
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 import cv2
 import yaml
 from pydantic import ValidationError
 
 from fusedepth.calibration import arrays, datasets, kalibr, kitti, oak, opencv, orb_slam, rig_file, ros, zed
-from fusedepth.calibration.formats import Calibration, Document, FrameFacts
+from fusedepth.calibration.formats import RIGHT_CAMERA, Calibration, Document, FrameFacts, single_camera
 from fusedepth.errors import UserError, describe_invalid
 from fusedepth.files import check_nesting
 from fusedepth.geometry.camera import Size
+from fusedepth.geometry.rectification import Rectification
 
 Reader = Callable[[list[Document], FrameFacts], Calibration]
 
@@ -31,11 +33,13 @@ READERS: list[tuple[str, Reader]] = [
     (ros.OST_SIGNATURE, ros.read),
     (ros.SIGNATURE, ros.read),
 ]
-SINGLE_READERS: dict[Reader | None, Callable[[Document, FrameFacts], Calibration | None]] = {
+SINGLE_READERS: dict[Reader | None, Callable[[list[Document], FrameFacts], Calibration | None]] = {
     opencv.read: opencv.read_single,
     kalibr.read_camchain: kalibr.read_single,
     kalibr.read_euroc: kalibr.read_single,
     orb_slam.read: orb_slam.read_single,
+    kitti.read: kitti.read_single,
+    rig_file.read: rig_file.read_single,
     ros.read: ros.read_single,
 }
 
@@ -88,8 +92,20 @@ def read_camera(documents: list[Document], size: Size, views: tuple[str, ...] = 
 
     Of a rig it is the left camera, unless `views` holds a file or topic whose name says otherwise.
     """
-    frames = FrameFacts(size)
-    reader = SINGLE_READERS.get(reader_of(documents[0])) if len(documents) == 1 else None
+    frames, readers = FrameFacts(size, views), set(map(reader_of, documents))
+    reader = SINGLE_READERS.get(readers.pop()) if len(readers) == 1 else None
     with blamed_on(documents):
-        single = reader(documents[0], frames) if reader else None
-    return single or read_calibration(documents, frames).left_first()
+        if reader and (single := reader(documents, frames)):
+            return single
+    rig = read_calibration(documents, frames)
+    if len(views) == 1 and not rig.rectification.rig.baseline_m and len(documents) > 1:
+        raise UserError(f"Found several cameras: {names_of(documents)}. Choose one with --calibration.")
+    if frames.is_rectified_topic and rig.states_rectified:
+        rig = replace(rig, rectification=Rectification.unneeded(rig.rectification.rig))
+    if frames.names("cam[01]"):
+        lens = rig.rectification.lenses[frames.is_second_camera]
+    elif frames.names(RIGHT_CAMERA):
+        lens = rig.left_first().rectification.lenses[1]
+    else:
+        return rig.left_first()
+    return single_camera(lens, rig.states_size, rig.states_lens_model)

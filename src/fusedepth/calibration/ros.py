@@ -7,6 +7,7 @@ from fusedepth.calibration.formats import (
     Calibration,
     Document,
     FrameFacts,
+    camera_from,
     lens_from,
     numbers,
     rig_from_projections,
@@ -65,9 +66,14 @@ def _states_lens_model(messages: list[dict[str, Any]]) -> bool:
     return any(_model(message) or tells_lens_model(message["d"]) for message in messages)
 
 
-def read_single(document: Document, frames: FrameFacts) -> Calibration | None:
-    messages = _messages(document)
-    return single_camera(_lens(messages[0]), True, _states_lens_model(messages)) if len(messages) == 1 else None
+def read_single(documents: list[Document], frames: FrameFacts) -> Calibration | None:
+    message, *others = (message for document in documents for message in _messages(document))
+    if others:
+        return None
+    lens = _lens(message)
+    if frames.is_rectified_topic:
+        return single_camera(Lens(camera_from(lens.camera.size, numbers(message["p"], 3, 4))))
+    return single_camera(lens, True, _states_lens_model([message]))
 
 
 def read(documents: list[Document], frames: FrameFacts) -> Calibration:

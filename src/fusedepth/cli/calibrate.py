@@ -14,11 +14,13 @@ def calibrate(
     right: options.Right = None,
     layout: options.Layout = None,
     topics: options.Topics = None,
+    topic: options.Topic = None,
     time_offset: options.TimeOffset = None,
     swap: options.Swap = False,
+    one_camera: options.OneCamera = False,
     fisheye: Annotated[bool, Option("--fisheye", help="For lenses wider than about 120 degrees.")] = False,
 ) -> None:
-    """Make a rig file from footage of a checkerboard."""
+    """Make a rig file from a rig's or one camera's footage of a checkerboard."""
     from fusedepth.api.calibrate import calibrate
 
     result = calibrate(
@@ -31,6 +33,8 @@ def calibrate(
         topics=topics,
         time_offset=time_offset,
         swap=swap,
+        topic=topic,
+        one_camera=one_camera,
         fisheye=fisheye,
     )
     print(result)

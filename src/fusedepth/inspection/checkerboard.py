@@ -1,7 +1,7 @@
-"""Calibrating a rig from footage of a checkerboard."""
+"""Calibrating a rig or one camera from footage of a checkerboard."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import cv2
 import numpy as np
@@ -10,62 +10,78 @@ from fusedepth.errors import UserError
 from fusedepth.geometry.camera import Camera, Size
 from fusedepth.geometry.view import Lens
 from fusedepth.media.images import eight_bit, grey
+from fusedepth.media.layout import Layout, split_frame
 from fusedepth.parallel import parallel_map
 from fusedepth.progress import track
-from fusedepth.recordings import open_recordings
-from fusedepth.recordings.recording import Frames, attempt
+from fusedepth.recordings import open_frames
+from fusedepth.recordings.recording import Frames, Recording, attempt
+from fusedepth.recordings.shapes import LAYOUTS, sample_of
 from fusedepth.recordings.source import Source
 
 MAX_PAIRS, MIN_PAIRS = 60, 8
+LAYOUT_FRAMES = 12
 MIN_TILT_SPREAD = 0.1  # radians; a board seen from one direction leaves the focal length undetermined
 
 
-def _corners(load: Callable[[], Frames], board: Size) -> tuple[Size, np.ndarray] | None:
-    """The frames' size and both views' (2, N, 1, 2) corners, if the whole board is in both."""
-    frames = attempt(load)
+def _corners(frames: Frames | str, board: Size) -> tuple[Size, np.ndarray] | None:
+    """The frames' size and the (views, N, 1, 2) corners, if the whole board is in every view."""
     if isinstance(frames, str):
         return None
-    found = [cv2.findChessboardCornersSB(grey(eight_bit(frame, None)), board) for frame in frames]
-    if not all(is_found for is_found, _ in found):
-        return None
-    left, right = (corners.reshape(-1, 1, 2) for _, corners in found)
-    # A board looks the same upside down, so the views may have started from opposite corners.
-    if np.sum((left[-1] - left[0]) * (right[-1] - right[0])) < 0:
-        right = right[::-1]
-    return frames[0].shape[1::-1], np.stack([left, right])
+    found: list[np.ndarray] = []
+    for frame in frames:
+        is_found, corners = cv2.findChessboardCornersSB(grey(eight_bit(frame, None)), board)
+        if not is_found:
+            return None
+        corners = corners.reshape(-1, 1, 2)
+        # A board looks the same upside down, so the views may have started from opposite corners.
+        is_turned = bool(found) and np.sum((found[0][-1] - found[0][0]) * (corners[-1] - corners[0])) < 0
+        found.append(corners[::-1] if is_turned else corners)
+    return frames[0].shape[1::-1], np.stack(found)
+
+
+def _layout(board: Size, recording: Recording, source: Source) -> Layout | None:
+    """Frames hold both views if they show the board twice. Its squares would fool a comparison of the halves."""
+    for (frame,) in sample_of(recording, LAYOUT_FRAMES):
+        for layout in LAYOUTS:
+            if _corners(split_frame(frame, layout), board):
+                return layout
+    return None
 
 
 @dataclass(frozen=True)
 class Fit:
     error_px: float
-    lenses: tuple[Lens, Lens]
-    rotation_vector: np.ndarray
-    translation_m: np.ndarray
+    lenses: tuple[Lens, ...]
     board_turns: list[np.ndarray]
     """The board's rotation vector in each pair that was used."""
+    pose: tuple[np.ndarray, np.ndarray] | None = None
+    """For a rig, the right camera's rotation vector and its translation in metres."""
 
     @property
-    def baseline_m(self) -> float:
-        return float(np.linalg.norm(self.translation_m))
+    def baseline_m(self) -> float | None:
+        return float(np.linalg.norm(self.pose[1])) if self.pose else None
 
 
 def calibrate_rig(source: Source, board: Size, square_m: float, fisheye: bool) -> Fit:
-    # With a stated rig, no calibration is looked for: an old or broken one has no bearing here.
-    recordings = open_recordings(source.model_copy(update={"focal": 1.0, "baseline": 1.0}))
+    recordings = open_frames(source, partial(_layout, board), search=False)  # an old calibration has no bearing here
     if len(recordings) > 1:
         raise UserError(f"{source.data}: holds {len(recordings)} recordings. Name the one that shows the board.")
     recording = recordings[0]
+    if recording.is_one_camera and source.time_offset is not None:
+        raise UserError(f"{source.data}: --time-offset does not apply to calibrating one camera.")
     indices = recording.spread(MAX_PAIRS)
-    found = parallel_map(lambda load: _corners(load, board), recording.read(indices))
+    found = parallel_map(lambda load: _corners(attempt(load), board), recording.read(indices))
     views = list(filter(None, track(found, "Finding the board", len(indices))))
+    size = max(sizes := [size for size, _ in views], key=sizes.count, default=(0, 0))
+    views = [view for view in views if view[0] == size]  # a phone turns some photos upright
     if len(views) < MIN_PAIRS:
+        where = f"only {len(views)} frames" if recording.is_one_camera else f"both views of only {len(views)} pairs"
         raise UserError(
-            f"{source.data}: the whole board is in both views of only {len(views)} pairs, and {MIN_PAIRS} are needed. "
+            f"{source.data}: the whole board is in {where}, and {MIN_PAIRS} are needed. "
             "Check that --board counts inner corners, not squares."
         )
-    size = views[0][0]
     points = np.insert(np.mgrid[: board[0], : board[1]].T.reshape(-1, 1, 2) * square_m, 2, 0, axis=2)
-    sides = [[corners[side] for _, corners in views] for side in (0, 1)]
+    sides = [[corners[side] for _, corners in views] for side in range(len(views[0][1]))]
     try:
         fit = (_fisheye if fisheye else _pinhole)([points] * len(views), sides, size)
     except cv2.error:
@@ -81,7 +97,7 @@ def calibrate_rig(source: Source, board: Size, square_m: float, fisheye: bool) -
             f"{source.data}: the fit is off by {fit.error_px:.2f} px. Keep the board flat and move it slowly; check "
             "--time-offset for two videos, and --fisheye for wide lenses."
         )
-    if fit.translation_m[0] > 0:
+    if fit.pose and fit.pose[1][0] > 0:
         raise UserError(f"{source.data}: left and right are swapped. Exchange them, or pass --swap.")
     return fit
 
@@ -89,12 +105,19 @@ def calibrate_rig(source: Source, board: Size, square_m: float, fisheye: bool) -
 def _fit(values: tuple, size: Size, fisheye: bool, board_turns: list[np.ndarray]) -> Fit:
     """From what OpenCV's `stereoCalibrate` returns."""
     left, right = (Lens(Camera.from_matrix(size, values[at]), values[at + 1], fisheye) for at in (1, 3))
-    return Fit(values[0], (left, right), cv2.Rodrigues(values[5])[0], values[6].ravel(), board_turns)
+    return Fit(values[0], (left, right), board_turns, (cv2.Rodrigues(values[5])[0], values[6].ravel()))
+
+
+def _fit_alone(values: tuple, size: Size, fisheye: bool) -> Fit:
+    """From what OpenCV's `calibrateCamera` returns."""
+    return Fit(values[0], (Lens(Camera.from_matrix(size, values[1]), values[2], fisheye),), values[3])
 
 
 def _pinhole(points: list[np.ndarray], sides: list[list[np.ndarray]], size: Size) -> Fit:
     points = [board.astype(np.float32) for board in points]
     alone = [cv2.calibrateCamera(points, side, size, None, None) for side in sides]
+    if len(alone) == 1:
+        return _fit_alone(alone[0], size, False)
     fit = cv2.stereoCalibrate(points, *sides, *alone[0][1:3], *alone[1][1:3], size, flags=cv2.CALIB_USE_INTRINSIC_GUESS)
     return _fit(fit, size, False, alone[0][3])
 
@@ -106,6 +129,8 @@ def _fisheye(points: list[np.ndarray], sides: list[list[np.ndarray]], size: Size
         [array.astype(float).reshape(1, -1, array.shape[-1]) for array in one] for one in (points, *sides)
     )
     alone = [cv2.fisheye.calibrate(points, side, size, None, None, flags=flags) for side in sides]
+    if len(alone) == 1:
+        return _fit_alone(alone[0], size, True)
     fit = cv2.fisheye.stereoCalibrate(
         points, *sides, *alone[0][1:3], *alone[1][1:3], size, flags=names.CALIB_FIX_INTRINSIC
     )
