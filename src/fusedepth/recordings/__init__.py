@@ -1,22 +1,28 @@
 """Recognising a recording by its layout."""
 
 import os
+from collections.abc import Callable
 from dataclasses import replace
 
 from fusedepth.calibration import CalibrationFinder
 from fusedepth.errors import UserError
 from fusedepth.files import children
 from fusedepth.media.images import images_in, is_image
+from fusedepth.media.layout import Layout
 from fusedepth.media.video import is_video
 from fusedepth.recordings import bags, folders, videos
+from fusedepth.recordings.logs import with_travels
 from fusedepth.recordings.one_camera import one_camera_recordings
 from fusedepth.recordings.pairing import side_of
 from fusedepth.recordings.recording import Recording, single_track
-from fusedepth.recordings.shapes import guess_layout, pairs_in_one_folder, with_settled_pixels
+from fusedepth.recordings.shapes import guess_layout, pairs_in_one_folder, with_settled_pixels, with_shared_layouts
 from fusedepth.recordings.source import Source
 from fusedepth.recordings.tracks import ImageTrack, StreamTrack
 
 ONE_CAMERA_OPTIONS = ("poses", "speed", "height", "fov", "fps")
+
+
+LayoutGuess = Callable[[Recording, Source], Layout | None]
 
 
 def open_recordings(source: Source) -> list[Recording]:
@@ -24,24 +30,34 @@ def open_recordings(source: Source) -> list[Recording]:
 
     No frames are kept in memory.
     """
+    recordings = open_frames(source, guess_layout, search=source.focal is None or source.baseline is None)
+    clips = [one for one in recordings if one.is_one_camera]
+    return [one for one in recordings if not one.is_one_camera] + (with_travels(clips, source) if clips else [])
+
+
+def open_frames(source: Source, guess: LayoutGuess, search: bool) -> list[Recording]:
+    """The recordings without their travels. `search` looks for a calibration beside them."""
     for path in filter(None, (source.data, source.right)):
         if not path.exists():
             raise UserError(f"{path}: no such file or folder.")
     _refuse_clashing_options(source)
-    stated = source.focal is not None and source.baseline is not None
-    finder = CalibrationFinder(source.calibration, source.data, search=not stated)
+    finder = CalibrationFinder(source.calibration, source.data, search)
     # With one camera, the offset is that of the poses and speeds.
     found = _recognise(source.model_copy(update={"time_offset": 0.0}) if source.one_camera else source, finder)
-    return [part for recording in found for part in _completed(recording, source, finder)]
+    found = [_with_calibration(recording, source, finder) for recording in found]
+    found = [one if one.right else replace(one, layout=source.layout or guess(one, source)) for one in found]
+    return [part for recording in with_shared_layouts(found) for part in _completed(recording, source)]
 
 
-def _completed(recording: Recording, source: Source, finder: CalibrationFinder) -> list[Recording]:
+def _with_calibration(recording: Recording, source: Source, finder: CalibrationFinder) -> Recording:
     if not recording.pairs:
         raise UserError(f"{recording.name}: no left and right frames were taken at the same time.")
-    if source.calibration or not recording.calibration:
-        recording = replace(recording, calibration=tuple(finder.for_frame(recording.files[0], recording.files[-1])))
-    if recording.right is None:
-        recording = replace(recording, layout=source.layout or guess_layout(recording, source))
+    if recording.calibration and not source.calibration:
+        return recording
+    return replace(recording, calibration=tuple(finder.for_frame(recording.files[0], recording.files[-1])))
+
+
+def _completed(recording: Recording, source: Source) -> list[Recording]:
     is_one_camera = source.one_camera or recording.is_one_camera
     _refuse_unused_options(source, recording, is_one_camera)
     recording = replace(with_settled_pixels(recording), swapped=source.swap)

@@ -31,7 +31,7 @@ def is_bag(path: Path) -> bool:
 
 
 @contextmanager
-def _open(path: Path) -> Iterator[Any]:
+def open_bag(path: Path) -> Iterator[Any]:
     require_extra("bags", "rosbags")
     from rosbags.highlevel import AnyReader
     from rosbags.typesys import Stores, get_typestore
@@ -45,7 +45,7 @@ def _open(path: Path) -> Iterator[Any]:
         raise UserError(f"{path}: cannot be read as a bag: {error}") from None
 
 
-def _messages(reader: Any, topic: str, start_ns: int | None = None) -> Iterator[tuple[int, Any]]:
+def messages_of(reader: Any, topic: str, start_ns: int | None = None) -> Iterator[tuple[int, Any]]:
     connections = [connection for connection in reader.connections if connection.topic == topic]
     for connection, logged_ns, content in reader.messages(connections, start=start_ns):
         yield logged_ns, reader.deserialize(content, connection.msgtype)
@@ -57,8 +57,8 @@ class BagTrack(StreamTrack):
     def __init__(self, path: Path, topic: str) -> None:
         self.path, self.topic = path, topic
         self.files = tuple(children(path) or [path])
-        with _open(path) as reader:
-            stamps = [(logged, message.header.stamp) for logged, message in _messages(reader, topic)]
+        with open_bag(path) as reader:
+            stamps = [(logged, message.header.stamp) for logged, message in messages_of(reader, topic)]
         self.logged_ns = np.array([logged for logged, _ in stamps])
         # The header has the moment of capture. Some drivers leave it at zero.
         self.times_s = np.array([stamp.sec + stamp.nanosec / 1e9 for _, stamp in stamps])
@@ -78,8 +78,8 @@ class BagTrack(StreamTrack):
     def frames_from(self, index: int) -> Generator[tuple[int, Loader]]:
         start_ns = int(self.logged_ns[index])
         first = int(np.searchsorted(self.logged_ns, start_ns))
-        with _open(self.path) as reader:
-            for at, (_, message) in enumerate(_messages(reader, self.topic, start_ns), first):
+        with open_bag(self.path) as reader:
+            for at, (_, message) in enumerate(messages_of(reader, self.topic, start_ns), first):
                 yield at, partial(rgb_from_message, message, self.label(at))
 
 
@@ -87,7 +87,7 @@ def _camera_info(reader: Any, path: Path, topic: str) -> list[Document]:
     """The calibration published beside an image topic, as the text that `ros2 topic echo` prints."""
     name = topic.removesuffix("/compressed").rpartition("/")[0] + "/camera_info"
     if name in reader.topics:
-        for _, info in _messages(reader, name):
+        for _, info in messages_of(reader, name):
             values = {key.lower(): value for key, value in vars(info).items()}
             fields = {key: np.array(values[key]).tolist() for key in "dkrp"}
             fields |= {key: values[key] for key in ("width", "height", "distortion_model")}
@@ -96,7 +96,7 @@ def _camera_info(reader: Any, path: Path, topic: str) -> list[Document]:
 
 
 def _is_depth(reader: Any, topic: str) -> bool:
-    _, message = next(_messages(reader, topic))
+    _, message = next(messages_of(reader, topic))
     kind = getattr(message, "encoding", None) or getattr(message, "format", "")
     is_named = re.search("depth|disparity", topic, re.IGNORECASE) is not None
     return kind.startswith("32FC1") or "compressedDepth" in kind or (is_named and "16" in kind)
@@ -104,7 +104,7 @@ def _is_depth(reader: Any, topic: str) -> bool:
 
 def bag_recording(source: Source, calibration: list[Document]) -> Recording:
     path = source.data
-    with _open(path) as reader:
+    with open_bag(path) as reader:
         found = sorted(name for name, info in reader.topics.items() if info.msgtype in IMAGE_TYPES and info.msgcount)
         named = [
             (name, name.replace(left, right))

@@ -10,6 +10,7 @@ from pathlib import Path
 from natsort import natsorted
 
 from fusedepth.calibration import CalibrationFinder
+from fusedepth.calibration.finder import CAMERA_FOLDER
 from fusedepth.calibration.formats import Document
 from fusedepth.errors import UserError
 from fusedepth.files import absolute, children
@@ -46,7 +47,7 @@ class FilePair:
 
 def sequence_name(left: Path) -> str:
     """The nearest folder that names the footage rather than a camera: for KITTI, the drive."""
-    generic = re.compile(r"data|images?|imgs?|frames|rgb|color|mav0|left.*|right.*|[lr]|cam\d|image_\d+", re.IGNORECASE)
+    generic = re.compile(f"{CAMERA_FOLDER.pattern}|left.*|right.*", re.IGNORECASE)
     folders = reversed(absolute(left).parts[:-1])
     return plain_text(next((name for name in folders if not generic.fullmatch(name)), "footage"))
 

@@ -22,7 +22,8 @@ def one_camera_recordings(recording: Recording, fps: float | None) -> list[Recor
     track = recording.right if recording.right and is_second else recording.left
     if not recording.is_one_camera:
         notes = (*getattr(track, "damage", ()), "Only the left view is used.")
-        recording = replace(recording, right=None, layout=None, swapped=is_second, notes=notes, is_left_of_rig=True)
+        views = recording.view_names
+        recording = replace(recording, right=None, layout=None, swapped=is_second, notes=notes, rig_views=views)
 
     def timed(name: str, whole: Track, times_s: np.ndarray, sequence: str, is_timed: bool = True) -> Recording:
         frames = HalfTrack(whole, layout, is_second) if layout else whole

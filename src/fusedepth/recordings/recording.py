@@ -12,7 +12,7 @@ import numpy as np
 from fusedepth.calibration.formats import Document
 from fusedepth.errors import UserError
 from fusedepth.media.layout import Layout, split_frame
-from fusedepth.recordings.tracks import Loader, Track
+from fusedepth.recordings.tracks import HalfTrack, Loader, Track
 from fusedepth.recordings.travel import Travel
 
 Frames = tuple[np.ndarray, ...]
@@ -45,8 +45,8 @@ class Recording:
     is_timed: bool = False
     travels: tuple[Travel, ...] = ()
     """For one camera, what its poses and its speeds say, in that order."""
-    is_left_of_rig: bool = False
-    """The one camera was taken from a stereo set. `swapped` says that it was the second there."""
+    rig_views: tuple[str, ...] = ()
+    """The `view_names` of the stereo set that the one camera is the left of. `swapped` says it was the second."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "name", plain_text(self.name))  # it is printed, and stored in JSON
@@ -57,10 +57,19 @@ class Recording:
         return self.right is None and self.layout is None
 
     @property
+    def is_left_of_rig(self) -> bool:
+        return bool(self.rig_views)
+
+    @property
+    def stored(self) -> Track:
+        """The left track as its files hold it, with both views if they are joined."""
+        return self.left.whole if isinstance(self.left, HalfTrack) else self.left
+
+    @property
     def view_names(self) -> tuple[str, ...]:
-        """For `FrameFacts`: where each view comes from. Empty for a rig's left camera, whatever its name."""
+        """For `FrameFacts` and `read_camera`: where each view comes from."""
         if self.is_one_camera:
-            return () if self.is_left_of_rig else (self.left.view_name,)
+            return self.rig_views or (self.left.view_name,)
         names = self.left.view_name, (self.right or self.left).view_name
         return names[::-1] if self.swapped else names
 

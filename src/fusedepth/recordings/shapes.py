@@ -60,6 +60,19 @@ def guess_layout(recording: Recording, source: Source) -> Layout | None:
     return next((one for one in likeliest if _rig_fits(recording, view_sizes(size)[one], source.resized)), None)
 
 
+def with_shared_layouts(recordings: list[Recording]) -> list[Recording]:
+    """A clip that is too dark to tell is stereo if half of the clips of its size are."""
+    if len({one.layout for one in recordings}) < 2:
+        return recordings
+    sizes = [[frame_size(frames[0]) for frames in sample_of(replace(one, layout=None), 1)] for one in recordings]
+    shared = []
+    for one, size in zip(recordings, sizes):
+        alike = [other.layout for other, its in zip(recordings, sizes) if its == size]
+        usual = next((layout for layout in LAYOUTS if 2 * alike.count(layout) >= len(alike)), None)
+        shared.append(replace(one, layout=one.layout or usual))
+    return shared
+
+
 def _rig_at(recording: Recording, size: Size) -> Calibration | None:
     with suppress(UserError):  # inspection names any fault
         return read_calibration(list(recording.calibration), FrameFacts(size)) if recording.calibration else None
