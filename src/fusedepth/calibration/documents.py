@@ -30,7 +30,7 @@ def unknown_format(path: Path) -> UserError:
         "  left.distortion = [-0.047, 0.078, 0, 0, 0]  # k1, k2, p1, p2, k3\n"
         "  right.matrix = [[511.8, 0, 317.3], [0, 513.1, 239.6], [0, 0, 1]]\n"
         "  right.distortion = [-0.062, 0.122, 0, 0, 0]\n"
-        "For one camera, give just size, matrix and distortion."
+        "  # One camera needs just size, matrix and distortion."
     )
 
 
