@@ -4,7 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from fusedepth.calibration import read_calibration
+from fusedepth.calibration import read_calibration, read_camera
 from fusedepth.calibration.formats import Document, FrameFacts
 from fusedepth.recordings.source import Source, expand_manifest
 
@@ -54,10 +54,11 @@ def test_help_imports_nothing_heavy():
 
 def test_the_docs_example_files_are_read(tmp_path):
     pages = "".join((ROOT / f"docs/{name}.md").read_text() for name in ("calibrations", "recordings"))
-    *rigs, manifest = re.findall(r"```toml\n(.*?)```", pages, re.DOTALL)
+    *rigs, camera, manifest = re.findall(r"```toml\n(.*?)```", pages, re.DOTALL)
     for text in rigs:
         calibration = read_calibration([Document(Path("rig.toml"), text)], FrameFacts((640, 480)))
         assert calibration.rectification.rig.baseline_m == 0.12
+    assert read_camera([Document(Path("rig.toml"), camera)], (640, 480)).rectification.lenses[0].camera.fx == 516.5
     (tmp_path / "all.toml").write_text(manifest)
     assert expand_manifest(Source(data=tmp_path / "all.toml"))[0].mask == (tmp_path / "bonnet.png",)
 
