@@ -10,12 +10,30 @@ from fusedepth.recordings.source import Source
 from fusedepth.training.request import Request
 from fusedepth.training.train import train
 
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # tests import ONNX Runtime themselves
+
 
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("FUSEDEPTH_CACHE", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def one_runtime():
+    """Tests compare a model's answers exactly, so only test_openvino.py lets it change runtime after a few frames."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("fusedepth.model.openvino_switch.LONE_FRAMES", 10**9)
+        yield
+
+
+@pytest.fixture(scope="session")
+def exported(trained, tmp_path_factory):
+    path = tmp_path_factory.mktemp("export") / "model.onnx"
+    with pytest.raises(SystemExit, match="0"):
+        main(["export", str(trained), "--out", str(path)])
+    return path
 
 
 @pytest.fixture(scope="session")

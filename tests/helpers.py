@@ -12,10 +12,10 @@ from PIL import ExifTags, Image
 
 from fusedepth.calibration.rig_file import raw_rig_text
 from fusedepth.demo.scenes import STREET_RIG as RIG
-from fusedepth.exporting.check import relative_gap as relative_gap
 from fusedepth.geometry.camera import Camera
 from fusedepth.geometry.view import Lens
 from fusedepth.media.images import decode_image, images_in
+from fusedepth.model.check import relative_gap as relative_gap
 from fusedepth.model.file import read_model, write_tensors
 from fusedepth.model.info import MODEL
 from fusedepth.recordings.source import Source

@@ -19,17 +19,8 @@ from helpers import FIXTURES, RIG, RawRig, relative_gap, tiny_options, with_lens
 from PIL import Image
 
 import fusedepth
-from fusedepth.cli import main
-from fusedepth.exporting.check import street_picture
-from fusedepth.exporting.export import FrameToDepth
-
-
-@pytest.fixture(scope="module")
-def exported(trained, tmp_path_factory):
-    path = tmp_path_factory.mktemp("export") / "model.onnx"
-    with pytest.raises(SystemExit, match="0"):
-        main(["export", str(trained), "--out", str(path)])
-    return path
+from fusedepth.exporting.frame_to_depth import FrameToDepth
+from fusedepth.model.check import street_picture
 
 
 @pytest.mark.parametrize("runtime", ["onnxruntime", "openvino"])
@@ -161,4 +152,4 @@ def test_the_graph_keeps_hardswish_whole_and_resizes_only_when_it_must(cli, scen
     for size in ("112x32", "320x96"):
         cli("export", "run", "--out", f"{size}.onnx", "--size", size).ok()
         counts.append(Counter(node.op_type for node in onnx.load(f"{size}.onnx").graph.node))
-    assert counts[0]["HardSwish"] > 10 and counts[0]["Resize"] == counts[1]["Resize"] - 2
+    assert counts[0]["HardSwish"] > 10 and counts[0]["Resize"] == counts[1]["Resize"] - 4

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from pydantic import ValidationError
 
 
-_OPTION = re.compile(r"(?<![^\s(])--(no-)?([a-z]+(?:-[a-z]+)*)(?=[\s.,;:)]|$)")
+_OPTION = re.compile(r"(?<![^\s(])--(no-)?([a-z][a-z0-9]*(?:-[a-z]+)*)(?=[\s.,;:)]|$)")
 _SWITCHES = (
     "allow_unfamiliar fisheye grey median_scaling one_camera overwrite post_process rectified resized swap".split()
 )

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from fusedepth.api.options import PathLike, Paths, paths_of, public_call
 from fusedepth.errors import UserError, require_extra
-from fusedepth.exporting.export import export_graph
 from fusedepth.geometry.camera import Size, size_text
 from fusedepth.media.images import check_size
 from fusedepth.model.camera_options import CameraOptions
@@ -26,13 +25,17 @@ class ExportResult:
     size: Size
     """The width and height of the frames that the graph takes."""
     difference: float
-    """On a test picture, 99% of the pixels are within this share of PyTorch's depth."""
+    """On a test picture, 99% of the pixels are within this share of PyTorch's depth, before any quantising."""
+    int8_difference: float | None = None
+    """The share by which int8 moves the depth on average, on frames that it was not calibrated on."""
 
     def __str__(self) -> str:
-        return (
-            f"Saved {self.out}, for {size_text(self.size)} frames. "
-            f"99% of a test picture's pixels are within {self.difference:.4%} of PyTorch's depth."
-        )
+        saved = f"Saved {self.out}, for {size_text(self.size)} frames."
+        if self.int8_difference is not None:
+            return (
+                f"{saved} On frames kept out of calibrating, int8 moves depth by {self.int8_difference:.1%} on average."
+            )
+        return f"{saved} 99% of a test picture's pixels are within {self.difference:.4%} of PyTorch's depth."
 
 
 def export(
@@ -43,25 +46,35 @@ def export(
     calibration: Paths | None = None,
     focal: float | None = None,
     rectified: bool = False,
+    grey: bool = False,
+    int8: Paths | None = None,
     post_process: bool | None = None,
     allow_unfamiliar: bool = False,
     progress: Listener | None = None,
 ) -> ExportResult:
-    """Write one ONNX file: a camera's frame in, metres out. With `size`, the camera's frames are resized ones."""
+    """Write one ONNX file: a camera's frame in, metres out. With `size`, the camera's frames are resized ones.
+
+    `grey` takes frames of one channel. `int8` quantises, calibrating on those images, folders or videos.
+    """
     with public_call(progress):
         path = Path(out)
         require_extra("export", "onnx", "onnxruntime", "onnxscript")
+        from fusedepth.exporting.export import export_graph  # needs the extra
+
         _check_destination(path)
         if size is not None:
             size = _checked_size(size)
         elif calibration or focal:
             raise UserError("For another camera, give its frames' size with --size.")
+        samples = paths_of(int8, "--int8")
+        if int8 is not None and not samples:
+            raise UserError("--int8 is empty. Give images or a video from the camera.")
         cameras = CameraOptions(paths_of(calibration, "--calibration"), focal, rectified)
         plain = copy(_in_float32(model, post_process))
         plain.allow_unfamiliar = bool(allow_unfamiliar or (isinstance(model, Model) and model.allow_unfamiliar))
         frame_size = size or plain.info.cameras[0].lens(rectified).camera.size
         choice = cameras.choice_for(frame_size, plain.info.lenses, may_be_resized=bool(size))
-        return ExportResult(path, frame_size, export_graph(plain, path, frame_size, choice))
+        return ExportResult(path, frame_size, *export_graph(plain, path, frame_size, choice, grey, samples))
 
 
 def _check_destination(path: Path) -> None:
@@ -93,7 +106,9 @@ def _in_float32(model: PathLike | Model, post_process: bool | None) -> TorchMode
         post_process = model.post_process if post_process is None else post_process
         model = path
     plain = (
-        model if isinstance(model, Model) else load(model, device="cpu", precision="float32", post_process=post_process)
+        model
+        if isinstance(model, Model)
+        else load(model, device="cpu", precision="float32", post_process=post_process, openvino=False)
     )
     if not isinstance(plain, TorchModel):
         raise UserError("This model is exported already. Export from the run folder or the model file.")

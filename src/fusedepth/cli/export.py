@@ -15,6 +15,10 @@ def export(
     calibration: options.Calibration = None,
     focal: options.Focal = None,
     rectified: options.Rectified = False,
+    grey: Annotated[bool, Option("--grey", help="Take frames of one channel.")] = False,
+    int8: Annotated[
+        list[Path] | None, Option(metavar="FRAMES", help="Quantise, calibrating on this folder, video or image.")
+    ] = None,
     post_process: options.PostProcess = None,
     allow_unfamiliar: options.AllowUnfamiliar = False,
 ) -> None:
@@ -30,6 +34,8 @@ def export(
             calibration=calibration,
             focal=focal,
             rectified=rectified,
+            grey=grey,
+            int8=int8 or None,
             post_process=post_process,
             allow_unfamiliar=allow_unfamiliar,
         )

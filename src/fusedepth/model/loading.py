@@ -42,12 +42,14 @@ def load(
     precision: str = "auto",
     post_process: bool | None = None,
     allow_unfamiliar: bool = False,
+    openvino: bool | None = None,
     progress: Listener | None = None,
 ) -> Model:
     """Open a run folder, a model file, an exported ONNX file or `hf://owner/name`.
 
     `post_process` blends in the mirrored image's prediction, at twice the cost. None leaves it to the model.
     `allow_unfamiliar` gives depth even for frames unlike the training footage, which otherwise get NaN.
+    `openvino` runs it in OpenVINO from the first frame, or never. None does so on a CPU, once that pays.
     """
     with in_python_words(), reporting_to(progress):
         if precision not in ("auto", "bfloat16", "float32"):
@@ -55,8 +57,8 @@ def load(
         path, device = locate_model(model), device and str(device)
         if path.suffix.lower() == ".onnx":
             if precision == "bfloat16":
-                raise UserError(f"{path}: an ONNX file runs in float32. Leave out --precision, or give the run folder.")
-            return OnnxModel(path, post_process, device, allow_unfamiliar)
+                raise UserError(f"{path}: an ONNX file takes --precision auto or float32. Or give the run folder.")
+            return OnnxModel(path, post_process, device, allow_unfamiliar, precision, openvino)
 
         # Imported here, so that an exported model starts without waiting for PyTorch.
         from fusedepth.hardware import pick_device
@@ -66,6 +68,6 @@ def load(
         origin = path.absolute(), path.stat().st_mtime_ns
         network, info = read_model(path)
         blends = info.post_process if post_process is None else post_process
-        loaded = TorchModel(network, info, pick_device(device), precision, blends)
+        loaded = TorchModel(network, info, pick_device(device), precision, blends, openvino)
         loaded.origin, loaded.allow_unfamiliar = origin, allow_unfamiliar
         return loaded

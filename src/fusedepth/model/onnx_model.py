@@ -1,19 +1,24 @@
-"""Running an exported graph in ONNX Runtime."""
+"""Running an exported graph in ONNX Runtime, and on a CPU in OpenVINO."""
 
 import zlib
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 
 import numpy as np
 
 from fusedepth.errors import UserError, require_extra
 from fusedepth.geometry.view import Lens, View
+from fusedepth.media.images import grey
+from fusedepth.model.check import street_picture
 from fusedepth.model.info import MODEL, info_from
 from fusedepth.model.model import Input, Model, Outputs
+from fusedepth.model.openvino_switch import Graph, Switch, check_alike, read_onnx, uses_openvino
 from fusedepth.model.routes import SAME_FOCAL, Route
+from fusedepth.model.runtimes import import_onnxruntime
 
 MAX_BYTES = 2**31  # protobuf's own limit
 SAME_LENS = 1e-3
+SWITCH_PAYS_AFTER = 50  # frames
 ALLOW = "allow_unfamiliar"  # the name of a constant in the graph, and of the metadata entry that states it
 # Protobuf for one more metadata entry, "checksum", up to its value of 8 characters. It may follow a whole model.
 CHECKSUM_ENTRY = b"\x72\x14\x0a\x08checksum\x12\x08"
@@ -27,12 +32,19 @@ def checksum_entry(graph: bytes | memoryview) -> bytes:
 class OnnxModel(Model):
     """The graph holds one camera at one size, so other frames are resampled to it and back."""
 
+    batch_size = 2  # only so that a folder's frames are not taken for a camera's
+
     def __init__(
-        self, path: Path, post_process: bool | None = None, device: str | None = None, allow_unfamiliar: bool = False
+        self,
+        path: Path,
+        post_process: bool | None = None,
+        device: str | None = None,
+        allow_unfamiliar: bool = False,
+        precision: str = "auto",
+        openvino: bool | None = False,
     ) -> None:
         require_extra("export", "onnxruntime")
-        import onnxruntime
-
+        onnxruntime = import_onnxruntime()
         options = onnxruntime.SessionOptions()
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # decoding needs the cores
         options.log_severity_level = 4  # its errors are raised as well
@@ -66,15 +78,36 @@ class OnnxModel(Model):
         super().__init__(info, info.post_process)
         self.lens, self.allow_unfamiliar = info.cameras[0].view.lens, allow_unfamiliar or metadata.get(ALLOW) == "true"
         self.names = [output.name for output in self.session.get_outputs()]
+        self.is_grey = self.session.get_inputs()[0].shape[3] == 1
+        self.switch: Switch[Lens] | None = None
+        if uses_openvino(openvino, "cpu" if self.session.get_providers()[0] == "CPUExecutionProvider" else "cuda"):
+            self.switch = Switch(partial(self._converted, content, precision), 1 if openvino else SWITCH_PAYS_AFTER)
 
     def view_for(self, route: Route) -> View:
         return _view_into(self.lens, route.view.lens)
 
-    def run(self, inputs: list[Input]) -> list[Outputs]:
-        return [self._outputs(given.pixels) for given in inputs]
+    def pixels_for(self, frame: np.ndarray, view: View) -> np.ndarray:
+        return self._taken(view.resample(frame))
 
-    def _outputs(self, pixels: np.ndarray) -> Outputs:
-        first, *others = (one[0] for one in self.session.run(None, {"image": pixels[None]}))
+    def _taken(self, pixels: np.ndarray) -> np.ndarray:
+        return grey(pixels)[..., None] if self.is_grey else pixels
+
+    def run(self, inputs: list[Input]) -> list[Outputs]:
+        graphs = self.switch and self.switch.graphs_for([self.lens] * len(inputs))
+        run = graphs[0] if graphs else self._in_onnxruntime
+        return [self._outputs(run(given.pixels[None])) for given in inputs]
+
+    def _in_onnxruntime(self, pixels: np.ndarray) -> list[np.ndarray]:
+        return self.session.run(None, {"image": pixels})
+
+    def _converted(self, content: bytes, precision: str, lens: Lens) -> Graph:
+        graph = Graph(read_onnx(content, {ALLOW: self._allow.numpy()}), precision)
+        pixels = self._taken(street_picture(lens.camera.size))[None]
+        check_alike(graph(pixels)[0], self._in_onnxruntime(pixels)[0])
+        return graph
+
+    def _outputs(self, results: list[np.ndarray]) -> Outputs:
+        first, *others = (one[0] for one in results)
         focal = self.lens.camera.relative_focal
         return {"q": focal / first if self.info.is_metric else focal * first, **dict(zip(self.names[1:], others))}
 

@@ -10,7 +10,6 @@ from fusedepth.hardware import memory_format
 from fusedepth.model.routes import Route
 from fusedepth.network.depth_network import DepthNetwork
 from fusedepth.network.familiarity import regions_of
-from fusedepth.network.layers import bilinear
 
 
 def blend_mirrored(direct: Tensor, mirrored_back: Tensor) -> Tensor:
@@ -31,27 +30,25 @@ class FinestMap(nn.Module):
     def __init__(self, network: DepthNetwork, post_process: bool, has_uncertainty: bool) -> None:
         super().__init__()
         self.network, self.post_process = network, post_process
-        self.names = ["q"] + ["uncertainty"] * has_uncertainty
+        self.names = ["q", *["uncertainty"] * bool(has_uncertainty and network.uncertainty), "familiar"]
 
-    def forward(self, pixels: Tensor, extent: Tensor, regions: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, pixels: Tensor, extent: Tensor, regions: Tensor) -> tuple[Tensor, ...]:
         """From (B, H, W, 3) pixels in 0..255, (B, 4) extents and `regions_for` each.
 
-        Gives (B, C, H, W), a map for each of `names`, and (B,) booleans: whether the frame is familiar.
+        Gives those in `names` of: (B, 1, H, W) q, a coarser (B, 1, h, w) uncertainty, and (B,) booleans.
         """
         image = (pixels / 255).permute(0, 3, 1, 2).contiguous(memory_format=memory_format(pixels.device))
         if self.post_process:
             mirrored_extent = torch.cat([-extent[:, :2].flip(1), extent[:, 2:]], dim=1)
             both, features = self._maps(torch.cat([image, image.flip(3)]), torch.cat([extent, mirrored_extent]))
-            direct, mirrored = both.chunk(2)
-            maps, features = blend_mirrored(direct, mirrored.flip(3)), features[: len(image)]
+            maps = [blend_mirrored(direct, mirrored.flip(3)) for direct, mirrored in (one.chunk(2) for one in both)]
+            features = features if features is None else features.chunk(2)[0]
         else:
             maps, features = self._maps(image, extent)
         judge = self.network.familiarity
-        return maps, judge(image, features, regions) if judge else torch.ones_like(extent[:, 0], dtype=torch.bool)
+        return *maps, judge(image, features, regions) if judge else torch.ones_like(extent[:, 0], dtype=torch.bool)
 
-    def _maps(self, image: Tensor, extent: Tensor) -> tuple[Tensor, Tensor]:
+    def _maps(self, image: Tensor, extent: Tensor) -> tuple[list[Tensor], Tensor | None]:
         found, head = self.network(image, extent), self.network.uncertainty
-        maps = [found.q[0][:, :1]]
-        if head and "uncertainty" in self.names:
-            maps.append(bilinear(head.bound(found.log_spread), image.shape[-2:]))
-        return torch.cat(maps, dim=1), found.features
+        bounds = [head.bound(found.log_spread)] if head and "uncertainty" in self.names else []
+        return [found.q[0][:, :1], *bounds], found.features

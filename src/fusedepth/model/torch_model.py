@@ -1,7 +1,9 @@
-"""Running a model file in PyTorch."""
+"""Running a model file in PyTorch, and on a CPU in OpenVINO."""
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
+from copy import deepcopy
+from functools import partial
 from pathlib import Path
 from threading import Lock
 
@@ -12,15 +14,20 @@ from torch import Tensor, nn
 
 from fusedepth.geometry.view import View
 from fusedepth.hardware import lanes, memory_format, uses_bfloat16
+from fusedepth.model.check import street_picture
 from fusedepth.model.folding import with_norms_folded
 from fusedepth.model.info import ModelInfo
 from fusedepth.model.model import Input, Model, Outputs
+from fusedepth.model.openvino_switch import Graph, Switch, check_alike, uses_openvino
 from fusedepth.model.packing import pack_linear_layers
 from fusedepth.model.post_process import FinestMap, regions_for
+from fusedepth.model.routes import Route
+from fusedepth.model.tracing import traced_graph
 from fusedepth.network.depth_network import DepthNetwork
 from fusedepth.replay import Replay, can_replay
 
 MAX_LANES = 4  # more would queue for the interpreter
+SWITCH_PAYS_AFTER = 200  # frames
 
 
 class TorchModel(Model):
@@ -28,7 +35,13 @@ class TorchModel(Model):
     """The file that it was loaded from, and that file's time of change in nanoseconds."""
 
     def __init__(
-        self, network: DepthNetwork, info: ModelInfo, device: torch.device, precision: str, post_process: bool
+        self,
+        network: DepthNetwork,
+        info: ModelInfo,
+        device: torch.device,
+        precision: str,
+        post_process: bool,
+        openvino: bool | None = False,
     ) -> None:
         super().__init__(info, post_process)
         self.device, self.bfloat16 = device, uses_bfloat16(device, precision)
@@ -36,6 +49,11 @@ class TorchModel(Model):
         network.encoder = with_norms_folded(network.encoder)
         self.module = FinestMap(network, post_process, info.has_uncertainty).eval().requires_grad_(False)
         self.module.to(device, memory_format=memory_format(device))  # type: ignore[call-overload]
+        self.switch: Switch[Route] | None = None
+        if uses_openvino(openvino, device.type):
+            plain = deepcopy(self.module) if self.bfloat16 else self.module
+            self.switch = Switch(partial(self._converted, plain), 1 if openvino else SWITCH_PAYS_AFTER)
+        self._shapes: dict[tuple[int, ...], list[torch.Size]] = {}  # of the results, for each shape of pixels
         if self.bfloat16:
             # Cast once here rather than by autocast on every call. The head keeps its float32.
             for part in (network.encoder, network.fusion, network.decoder):
@@ -58,21 +76,38 @@ class TorchModel(Model):
     def lanes(self) -> AbstractContextManager[int]:
         return lanes(self.device, MAX_LANES)
 
-    @torch.inference_mode()
     def run(self, inputs: list[Input]) -> list[Outputs]:
-        pixels = torch.from_numpy(np.stack([given.pixels for given in inputs]))
-        extent = torch.tensor([given.route.extent for given in inputs]).float()
-        regions = torch.cat([regions_for(given.route) for given in inputs])
-        with self._turn:
-            rows = (self.replay or self._forward)([one.to(self.device) for one in (pixels, extent, regions)]).cpu()
-        return list(map(self._outputs, rows.numpy(), inputs))
+        if self.switch and (graphs := self.switch.graphs_for([given.route for given in inputs])):
+            threads = torch.get_num_threads()
+            results = [[one[0] for one in graph(given.pixels[None], threads)] for graph, given in zip(graphs, inputs)]
+        else:
+            results = self._in_pytorch(np.stack([given.pixels for given in inputs]), [given.route for given in inputs])
+        return list(map(self._outputs, results, inputs))
 
-    def _outputs(self, row: np.ndarray, given: Input) -> Outputs:
-        maps = dict(zip(self.module.names, row[:-1].reshape(-1, *given.pixels.shape[:2])))
-        return maps | {"q": maps["q"] + given.route.blank, "familiar": row[-1]}
+    def _outputs(self, results: list[np.ndarray], given: Input) -> Outputs:
+        maps = {name: cv2.resize(one[0], given.view.camera.size) for name, one in zip(self.module.names[:-1], results)}
+        return maps | {"q": maps["q"] + given.route.blank, "familiar": results[-1]}
+
+    @torch.inference_mode()
+    def _in_pytorch(self, pixels: np.ndarray, routes: list[Route]) -> list[list[np.ndarray]]:
+        """For each image, an array for each of the module's names."""
+        extent = torch.tensor([route.extent for route in routes]).float()
+        tensors = torch.from_numpy(pixels), extent, torch.cat([regions_for(route) for route in routes])
+        with self._turn:
+            rows = (self.replay or self._forward)([one.to(self.device) for one in tensors]).cpu().numpy()
+        shapes = self._shapes[pixels.shape[1:]]
+        ends = np.cumsum([shape.numel() for shape in shapes])
+        return [[one.reshape(shape) for one, shape in zip(np.split(row, ends), shapes)] for row in rows]
 
     def _forward(self, tensors: Sequence[Tensor]) -> Tensor:
-        """A row for each image, since a replay has one result: its maps, then whether it is familiar."""
+        """A row for each image, since a replay has one result."""
         with torch.autocast(self.device.type, torch.bfloat16, self.bfloat16, cache_enabled=False):
-            maps, is_familiar = self.module(*tensors)
-        return torch.cat([maps.flatten(1), is_familiar[:, None].float()], dim=1)
+            results = self.module(*tensors)
+        self._shapes[tensors[0].shape[1:]] = [one.shape[1:] for one in results]
+        return torch.cat([one.reshape(len(one), -1).float() for one in results], dim=1)
+
+    def _converted(self, module: FinestMap, route: Route) -> Graph:
+        pixels = street_picture(route.view.camera.size)[None].astype(np.uint8 if self.bfloat16 else np.float32)
+        graph = Graph(traced_graph(module, route, torch.from_numpy(pixels)), "auto" if self.bfloat16 else "float32")
+        check_alike(graph(pixels, torch.get_num_threads())[0][0], self._in_pytorch(pixels, [route])[0][0])
+        return graph

@@ -37,7 +37,7 @@ def regions_of(valid: Tensor) -> Tensor:
 def _means(maps: Tensor, weights: Tensor) -> Tensor:
     """(B, C, h, w) maps and (B, K, h, w) weights -> (B, K, C)."""
     weights = weights.flatten(2)
-    return weights / weights.sum(2, keepdim=True).clamp(min=1e-6) @ maps.flatten(2).mT
+    return weights / weights.sum(2, keepdim=True).clamp(min=1e-6) @ maps.flatten(2).transpose(1, 2)
 
 
 def detail_of(image: Tensor, regions: Tensor) -> Tensor:

@@ -2,6 +2,7 @@
 
 from itertools import pairwise
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
@@ -37,4 +38,11 @@ def halved(features: Tensor) -> Tensor:
 
 
 def bilinear(features: Tensor, size: tuple[int, ...]) -> Tensor:
-    return features if features.shape[-2:] == size else F.interpolate(features, size, mode="bilinear")
+    if features.shape[-2:] == size:
+        return features
+    if features.shape[1] > 3 or not (torch.jit.is_tracing() or torch.compiler.is_exporting()):
+        return F.interpolate(features, size, mode="bilinear")
+    # OpenVINO works along channels, and takes 8 times as long for so few. So rows, then columns, stand in for them.
+    channels = features.shape[1]
+    wider = F.interpolate(features.transpose(1, 2), (channels, size[1]), mode="bilinear")
+    return F.interpolate(wider.transpose(1, 3), (channels, size[0]), mode="bilinear").permute(0, 2, 3, 1)

@@ -41,7 +41,7 @@ class Refinement(nn.Module):
 
 
 def _enlarged(logits: Tensor, detail: Tensor, size: tuple[int, ...]) -> Tensor:
-    doubled = F.interpolate(logits, scale_factor=2, mode="bilinear")
+    doubled = bilinear(logits, (2 * logits.shape[2], 2 * logits.shape[3]))
     return (doubled + F.pixel_shuffle(detail, 2))[..., : size[0], : size[1]]
 
 

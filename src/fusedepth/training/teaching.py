@@ -46,7 +46,7 @@ def hint_source(config: Config, device: torch.device) -> Iterator[HintSource]:
     path = locate_model(config.teacher)
     if path.suffix.lower() == ".onnx":
         raise UserError(f"{path}: an exported graph takes only its own camera. Give --teacher the model file.")
-    teacher = load(path, device=str(device), precision=config.precision)
+    teacher = load(path, device=str(device), precision=config.precision, openvino=False)  # one runtime, so hints repeat
     with path.open("rb") as file:
         key = hashlib.file_digest(file, "sha256").hexdigest()
     source = TeacherHints(teacher, key, stereo)

@@ -6,12 +6,21 @@ import numpy as np
 from fusedepth.geometry.camera import Size
 
 
-def relative_gap(found: np.ndarray, expected: np.ndarray) -> float:
-    """The relative difference that 99% of the pixels stay within. Infinite unless the same pixels are NaN."""
+def _gaps(found: np.ndarray, expected: np.ndarray) -> np.ndarray:
+    """Relative differences. Infinite unless the same pixels are NaN."""
     known = ~np.isnan(expected)
     if not known.any() or not np.array_equal(known, ~np.isnan(found)):
-        return np.inf
-    return float(np.quantile(np.abs(found[known] / expected[known] - 1), 0.99, method="higher"))
+        return np.array([np.inf])
+    return np.abs(found[known] / expected[known] - 1)
+
+
+def relative_gap(found: np.ndarray, expected: np.ndarray) -> float:
+    """The relative difference that 99% of the pixels stay within."""
+    return float(np.quantile(_gaps(found, expected), 0.99, method="higher"))
+
+
+def mean_gap(found: np.ndarray, expected: np.ndarray) -> float:
+    return float(_gaps(found, expected).mean())
 
 
 def street_picture(size: Size) -> np.ndarray:

@@ -1,0 +1,65 @@
+"""The frames that `--int8` calibrates on."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+
+from fusedepth.errors import UserError
+from fusedepth.files import children
+from fusedepth.geometry.camera import Size, same_aspect, size_text
+from fusedepth.geometry.view import resize
+from fusedepth.media.images import decode_image, eight_bit, frame_size, images_in, is_image
+from fusedepth.media.video import is_video
+from fusedepth.model.routes import TrainedCamera
+from fusedepth.recordings.tracks import VideoTrack
+
+T = TypeVar("T")
+
+MAX_FRAMES = 64
+
+
+def sample_frames(sources: Sequence[Path], camera: TrainedCamera, size: Size) -> Iterator[np.ndarray]:
+    """(H, W, 3) uint8 frames of `size`, spread over images, videos and folders. Other shapes are left out."""
+    for source in sources:
+        if not source.exists():
+            raise UserError(f"{source}: no such file or folder. --int8 takes images or a video from the camera.")
+    files = _spread([file for source in sources for file in _files_in(source)], MAX_FRAMES)
+    count = 0
+    for file in files:
+        for load in _loaders(file, MAX_FRAMES // len(files)):
+            frame = load()
+            if camera.layout and not same_aspect(frame_size(frame), size):
+                frame = camera.left_view(frame)
+            if same_aspect(frame_size(frame), size):
+                count += 1
+                yield resize(eight_bit(frame, camera.white_level), size)
+    if not count:
+        raise UserError(
+            f"{', '.join(map(str, sources))}: has no image or video shaped like the graph's {size_text(size)} frames. "
+            "Give --int8 some from its camera."
+        )
+
+
+def _files_in(path: Path, above: frozenset[Path] = frozenset()) -> list[Path]:
+    if not path.is_dir():
+        return [path] * (is_image(path) or is_video(path))
+    if path.resolve() in above:  # links can form loops
+        return []
+    others = [child for child in children(path) if not is_image(child)]
+    return images_in(path) + [file for child in others for file in _files_in(child, above | {path.resolve()})]
+
+
+def _loaders(file: Path, most: int) -> Iterator[Callable[[], np.ndarray]]:
+    if is_image(file):
+        yield partial(decode_image, file)
+    else:
+        video = VideoTrack(file)
+        yield from video.read(_spread(range(len(video.times_s)), most))
+
+
+def _spread(items: Sequence[T], most: int) -> list[T]:
+    count = min(most, len(items))
+    return [items[index * len(items) // count] for index in range(count)]
