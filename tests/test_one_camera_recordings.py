@@ -171,6 +171,11 @@ def test_frames_times(tmp_path, pairs, names, file, text):
     assert recording.times_s - recording.times_s[0] == pytest.approx([0, 1, 3], abs=1e-5)
 
 
+def test_a_log_named_after_the_folder_is_no_list_of_times(tmp_path, pairs):
+    (tmp_path / "walk.csv").write_text("time,speed m/s\n0,5\n1,4\n2,3")
+    assert not opened(write_frames(tmp_path / "walk", [left for left, _ in pairs]))[0].is_timed
+
+
 def test_a_stated_rate_counts_dropped_frames_and_overrides_a_videos(tmp_path, pairs):
     lefts = [left for left, _ in pairs]
     assert opened(write_frames(tmp_path / "a", lefts, [10, 20, 40]), fps=2)[0].times_s.tolist() == [0, 0.5, 1.5]

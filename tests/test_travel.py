@@ -178,6 +178,8 @@ def test_clips_share_one_log(tmp_path, dated, start_s):
         ("poses", "a.txt", lines([n, 0, 0, 0, 1, 2, 3, 4] for n in range(3)), "quaternions"),
         ("poses", "a.txt", "t x_mm y_mm z_mm qx qy qz qw\n" + tum(0), "metres"),
         ("poses", "a.txt", "", "no poses"),
+        ("poses", "a.txt", "0 n/a 0 0 0 0 0 1\n" + tum(1), "line 1"),
+        ("speed", "a.csv", "time,speed m/s\n45809.5,1\n45809.50001,1", "may not be seconds"),
         ("speed", "a.csv", "time,speed\n0,1\n1,1", "does not state its unit"),
         ("speed", "a.csv", "0,1\n1,1", "header"),
         ("speed", "a.csv", "time,speed km/h\n", "two different times"),
@@ -189,7 +191,7 @@ def test_clips_share_one_log(tmp_path, dated, start_s):
         ("speed", "a.gpx", gpx(5)[:-20], "cannot be read as GPX"),
         ("speed", "a.gpx", '<gpx><trkpt lat="1" lon="1"/></gpx>', "with times"),
     ],
-    ids=range(16),
+    ids=range(18),
 )
 def test_bad_logs_are_refused(clip, option, name, text, words):
     with pytest.raises(UserError, match=words):

@@ -9,6 +9,7 @@ import numpy as np
 
 from fusedepth.errors import UserError
 from fusedepth.files import absolute, read_text
+from fusedepth.media.images import is_image
 from fusedepth.recordings.pairing import timestamps_in_names
 
 MAX_LOG_BYTES = 256 << 20
@@ -57,17 +58,18 @@ def _listed_times_s(path: Path, files: Sequence[Path]) -> np.ndarray | None:
     by_stem, in_order = {}, []
     for line in read_text(path, MAX_LOG_BYTES).splitlines():
         cells = re.findall(r"\d{4}-\d\d-\d\d[ T][^\s,;]+|[^\s,;\"]+", line.partition("#")[0])[:2]
-        if len(cells) == 2 and cells[0] in stems and _seconds(cells[1]) is not None:
+        if len(cells) == 2 and is_image(named := Path(cells[1].replace("\\", "/"))):
+            by_stem[named.stem] = _seconds(cells[0])
+        elif not path.stem.startswith("time"):
+            continue  # it may be some other log
+        elif len(cells) == 2 and cells[0] in stems and _seconds(cells[1]) is not None:
             by_stem[cells[0]] = _seconds(cells[1])
-        elif cells and (time := _seconds(cells[0])) is not None:
-            if len(cells) == 2:
-                by_stem[Path(cells[1].replace("\\", "/")).stem] = time
-            else:
-                in_order.append(time)
+        elif len(cells) == 1 and (time := _seconds(cells[0])) is not None:
+            in_order.append(time)
 
     numbers = _numbers(files)
     if stems <= by_stem.keys():
-        times = np.array([by_stem[file.stem] for file in files])
+        times = np.array([by_stem[file.stem] for file in files], dtype=float)
     elif len(in_order) == len(files):
         times = np.array(in_order)
     elif numbers is not None and numbers[-1] < len(in_order):  # some frames were left out

@@ -16,13 +16,13 @@ EUROC_STAMP = r"\d{19}"  # nanoseconds
 
 def read_poses(path: Path) -> Log:
     everything = [Row(line, list(filter(None, cells))) for line, cells in read_rows(path)]
-    start = next((at for at, row in enumerate(everything) if _is_pose(row)), None)
+    start = next((at for at, row in enumerate(everything) if _is_mostly_numbers(row)), None)
     if start is None:
         raise UserError(f"{path}: holds no poses. Each line needs {FORMS}.")
     rows = [row for row in everything[start:] if not row.cells[0].startswith("#")]
     count = len(rows[0].cells)
     for row in rows:
-        if len(row.cells) != count or count not in (8, 12, 16, EUROC_COLUMNS) or not _is_pose(row):
+        if len(row.cells) != count or count not in (8, 12, 16, EUROC_COLUMNS) or None in map(number, row.cells):
             raise bad_cell(path, row, " ".join(row.cells), f"{FORMS} on every line")
     values = np.array([list(map(number, row.cells)) for row in rows])
     values[~np.isfinite(values)] = np.nan
@@ -41,8 +41,9 @@ def read_poses(path: Path) -> Log:
     return log_of_poses(str(path), column_times_s(path, rows, 0, headings[0]), values[:, 1:4], quaternions)
 
 
-def _is_pose(row: Row) -> bool:
-    return len(row.cells) > 2 and None not in map(number, row.cells)
+def _is_mostly_numbers(row: Row) -> bool:
+    """So that a damaged first pose is not taken for a title."""
+    return not row.cells[0].startswith("#") and sum(number(cell) is not None for cell in row.cells) > 3
 
 
 def _of_matrices(path: Path, rows: list[Row], matrices: np.ndarray) -> Log:

@@ -29,12 +29,15 @@ SPEED = re.compile(r"speed|veloc|\b(?:v|vel|spd|sog)\b")
 OTHER_SPEED = re.compile(r"accura|\bacc|error|limit|\bwind|vertical|engine|\b(?:max|min|avg|average|mean)\b")
 TIME = re.compile(r"time|date|stamp|elapsed|clock|zeit|\b(?:t|utc)\b")
 BLANKS = ("", "-", "na", "n/a", "#n/a", "nan", "null", "none")
+MAX_TITLE_ROWS = 200
 EXAMPLE = "such as 'time (s),speed (km/h)'"
 
 
 def read_speeds(path: Path) -> Log:
     rows = read_rows(path)
-    start = next((at for at, row in enumerate(rows) if _speed_columns(row) and _time_columns(row)), None)
+    start = next(
+        (at for at, row in enumerate(rows[:MAX_TITLE_ROWS]) if _speed_columns(row) and _time_columns(row)), None
+    )
     if start is None:
         raise UserError(f"{path}: needs a header that names a time, and a speed with its unit, {EXAMPLE}.")
     header, (column, *others) = rows[start], _speed_columns(rows[start])

@@ -18,7 +18,7 @@ TIME_UNITS = {
     "ns|nsecs?|nanos|nanoseconds?": 1e-9,
     "min|minutes?": 60.0,
 }
-LONGEST_USUAL_STEP_S = 5  # further apart, numbers with no unit may well be milliseconds
+USUAL_STEPS_S = 2e-4, 5  # otherwise, numbers with no unit may well be a spreadsheet's days, or milliseconds
 _CLOCK = re.compile(r"(?:\S+[ T,]+(?=\d+:\d+:))?(?:(\d+):)?(\d+):(\d\d(?:\.\d+)?)\s*(?:([ap])\.?m\.?)?", re.IGNORECASE)
 
 
@@ -79,8 +79,12 @@ def column_times_s(path: Path, rows: list[Row], column: int, heading: str) -> np
         times = times * unit_s
     else:
         times = epoch_seconds(times)
-        if times[0] < EPOCH_S and np.median(np.abs(np.diff(times))) > LONGEST_USUAL_STEP_S:
-            raise UserError(f"{path}: its times may not be seconds. Head their column 'time (s)' or 'time (ms)'.")
+        step = np.ptp(times) / (len(times) - 1)
+        if times[0] < EPOCH_S and (step < USUAL_STEPS_S[0] or np.median(np.abs(np.diff(times))) > USUAL_STEPS_S[1]):
+            raise UserError(
+                f"{path}: its times may not be seconds. Head their column 'time (s)' or 'time (ms)', or save them as "
+                "ISO dates."
+            )
     steps = np.diff(times) * np.sign(times[-1] - times[0])  # the newest may come first
     if (steps < 0).any():
         row = rows[int(np.argmax(steps < 0)) + 1]
