@@ -36,3 +36,10 @@ class DepthAnything(nn.Module):
 
     def forward(self, image):
         return self.network(image).predicted_depth
+
+
+# For each preset: its peer's name and network, and the height and width at which that takes a 640x192 frame.
+PEERS = {
+    "fast": ("monodepth2", Monodepth2, (192, 640)),
+    "accurate": ("Depth Anything V2 Small", DepthAnything, (196, 644)),
+}

@@ -18,7 +18,6 @@ from fusedepth.progress import warn
 Key = TypeVar("Key", bound=Hashable)
 
 LONE_FRAMES = 3  # frames that come one at a time are a camera's, and more will follow
-MAX_STREAMS = 4
 MAX_GAP = 0.05  # far more than rounding gives
 
 
@@ -39,29 +38,29 @@ class Graph:
 
     def __init__(self, graph: Any, precision: str) -> None:
         self.graph, self.precision = graph, precision
-        self._compiled: dict[int, tuple[Any, local]] = {}
+        self._compiled: dict[tuple[int, int], tuple[Any, local]] = {}
         self._compiling = Lock()
 
-    def compiled(self, threads: int) -> tuple[Any, local]:
-        """For callers that each have `threads`, or with 0 for one that has them all."""
+    def __call__(self, pixels: np.ndarray, threads: int = CORES, lanes: int = 1) -> list[np.ndarray]:
+        """As many calls as there are `lanes` run at once, each on `threads`."""
         with self._compiling:
-            if threads not in self._compiled:
-                streams = min(max(CORES // threads, 1), MAX_STREAMS) if threads else 1
-                # Pinning would tie the caller's thread to a core.
-                settings = {"NUM_STREAMS": streams, "INFERENCE_NUM_THREADS": streams * threads or CORES}
-                settings |= {"ENABLE_CPU_PINNING": False}
-                core = _core()
-                # Its own choice on Arm is float16, in which a ViT's largest features overflow.
-                has_bfloat16 = "BF16" in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
-                hint = {"INFERENCE_PRECISION_HINT": "bf16" if has_bfloat16 and self.precision != "float32" else "f32"}
-                self._compiled[threads] = core.compile_model(self.graph, "CPU", settings | hint), local()
-            return self._compiled[threads]
-
-    def __call__(self, pixels: np.ndarray, threads: int = 0) -> list[np.ndarray]:
-        compiled, own = self.compiled(threads)
+            if (threads, lanes) not in self._compiled:
+                self._compiled[threads, lanes] = self._compile(threads, lanes), local()
+        compiled, own = self._compiled[threads, lanes]
         if not hasattr(own, "request"):
             own.request = compiled.create_infer_request()
         return list(own.request.infer(pixels, share_inputs=True).values())
+
+    def _compile(self, threads: int, lanes: int) -> Any:
+        has_bfloat16 = "BF16" in _core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+        settings = {
+            # Left to itself it takes float16 on Arm, whose range is too small to be safe.
+            "INFERENCE_PRECISION_HINT": "bf16" if has_bfloat16 and self.precision != "float32" else "f32",
+            "INFERENCE_NUM_THREADS": threads * lanes,
+            "NUM_STREAMS": lanes,
+            "ENABLE_CPU_PINNING": False,  # it would tie the caller's thread to a core
+        }
+        return _core().compile_model(self.graph, "CPU", settings)
 
 
 @cache

@@ -27,17 +27,17 @@ def regions_for(route: Route) -> Tensor:
 
 
 class FinestMap(nn.Module):
-    def __init__(self, network: DepthNetwork, post_process: bool, has_uncertainty: bool) -> None:
+    def __init__(self, network: DepthNetwork, post_process: bool) -> None:
         super().__init__()
         self.network, self.post_process = network, post_process
-        self.names = ["q", *["uncertainty"] * bool(has_uncertainty and network.uncertainty), "familiar"]
+        self.names = ["q", *["uncertainty"] * bool(network.uncertainty), "familiar"]
 
     def forward(self, pixels: Tensor, extent: Tensor, regions: Tensor) -> tuple[Tensor, ...]:
         """From (B, H, W, 3) pixels in 0..255, (B, 4) extents and `regions_for` each.
 
         Gives those in `names` of: (B, 1, H, W) q, a coarser (B, 1, h, w) uncertainty, and (B,) booleans.
         """
-        image = (pixels / 255).permute(0, 3, 1, 2).contiguous(memory_format=memory_format(pixels.device))
+        image = (pixels.permute(0, 3, 1, 2) / 255).contiguous(memory_format=memory_format(pixels.device))
         if self.post_process:
             mirrored_extent = torch.cat([-extent[:, :2].flip(1), extent[:, 2:]], dim=1)
             both, features = self._maps(torch.cat([image, image.flip(3)]), torch.cat([extent, mirrored_extent]))
@@ -50,5 +50,5 @@ class FinestMap(nn.Module):
 
     def _maps(self, image: Tensor, extent: Tensor) -> tuple[list[Tensor], Tensor | None]:
         found, head = self.network(image, extent), self.network.uncertainty
-        bounds = [head.bound(found.log_spread)] if head and "uncertainty" in self.names else []
+        bounds = [head.bound(found.log_spread)] if head else []
         return [found.q[0][:, :1], *bounds], found.features

@@ -47,8 +47,10 @@ class TorchModel(Model):
         self.device, self.bfloat16 = device, uses_bfloat16(device, precision)
         self.batch_size = 2 if device.type == "cpu" else 8
         network.encoder = with_norms_folded(network.encoder)
-        self.module = FinestMap(network, post_process, info.has_uncertainty).eval().requires_grad_(False)
+        network.uncertainty = network.uncertainty if info.has_uncertainty else None
+        self.module = FinestMap(network, post_process).eval().requires_grad_(False)
         self.module.to(device, memory_format=memory_format(device))  # type: ignore[call-overload]
+        self._all_threads = torch.get_num_threads()
         self.switch: Switch[Route] | None = None
         if uses_openvino(openvino, device.type):
             plain = deepcopy(self.module) if self.bfloat16 else self.module
@@ -78,11 +80,16 @@ class TorchModel(Model):
 
     def run(self, inputs: list[Input]) -> list[Outputs]:
         if self.switch and (graphs := self.switch.graphs_for([given.route for given in inputs])):
-            threads = torch.get_num_threads()
-            results = [[one[0] for one in graph(given.pixels[None], threads)] for graph, given in zip(graphs, inputs)]
+            threads = self._threads()
+            results = [[one[0] for one in graph(given.pixels[None], *threads)] for graph, given in zip(graphs, inputs)]
         else:
             results = self._in_pytorch(np.stack([given.pixels for given in inputs]), [given.route for given in inputs])
         return list(map(self._outputs, results, inputs))
+
+    def _threads(self) -> tuple[int, int]:
+        """Those that PyTorch would give a call, and how many lanes share the process's."""
+        threads = torch.get_num_threads()
+        return threads, min(max(self._all_threads // threads, 1), MAX_LANES)
 
     def _outputs(self, results: list[np.ndarray], given: Input) -> Outputs:
         maps = {name: cv2.resize(one[0], given.view.camera.size) for name, one in zip(self.module.names[:-1], results)}
@@ -109,5 +116,5 @@ class TorchModel(Model):
     def _converted(self, module: FinestMap, route: Route) -> Graph:
         pixels = street_picture(route.view.camera.size)[None].astype(np.uint8 if self.bfloat16 else np.float32)
         graph = Graph(traced_graph(module, route, torch.from_numpy(pixels)), "auto" if self.bfloat16 else "float32")
-        check_alike(graph(pixels, torch.get_num_threads())[0][0], self._in_pytorch(pixels, [route])[0][0])
+        check_alike(graph(pixels, *self._threads())[0][0], self._in_pytorch(pixels, [route])[0][0])
         return graph

@@ -1,14 +1,33 @@
 """From PyTorch to OpenVINO by tracing, which takes a fifth of the time that going through ONNX does."""
 
+import math
 import warnings
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from fusedepth.model.post_process import FinestMap, regions_for
 from fusedepth.model.routes import Route
 from fusedepth.model.runtimes import import_openvino
+
+LANES = 16
+
+
+class _FullLanes(TorchFunctionMode):
+    """A convolution costs as much for one output channel as for 16. So a thin one does several columns at a step."""
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if function is torch.conv2d and args[3:] == ((1, 1), (1, 1), (1, 1), 1) and args[2] is not None:
+            features, weight, bias = args[:3]
+            batch, _, height, width = map(int, features.shape)
+            if (count := math.gcd(width, 8, LANES // int(weight.shape[0]) or 1)) > 1 and weight.shape[2:] == (3, 3):
+                shifted = torch.cat([F.pad(weight, (shift, count - 1 - shift)) for shift in range(count)])
+                columns = F.conv2d(features, shifted, bias.repeat(count), (1, count), 1)
+                return columns.permute(0, 2, 3, 1).reshape(batch, height, width, -1).permute(0, 3, 1, 2)
+        return function(*args, **kwargs or {})
 
 
 class _ForRoute(nn.Module):
@@ -23,7 +42,8 @@ class _ForRoute(nn.Module):
         )
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, ...]:
-        return self.module(pixels.float(), self.extent, self.regions)
+        with _FullLanes():
+            return self.module(pixels.float(), self.extent, self.regions)
 
 
 @torch.inference_mode(False)
