@@ -14,6 +14,7 @@ _OPTION = re.compile(r"(?<![^\s(])--(no-)?([a-z][a-z0-9]*(?:-[a-z]+)*)(?=[\s.,;:
 _SWITCHES = (
     "allow_unfamiliar fisheye grey median_scaling one_camera overwrite post_process rectified resized swap".split()
 )
+_URL_SECRET = re.compile(r"\b((?:rtsp|rtmp|http)s?:[/\\]+)\S*[@=]\S*?(?=:?(\s|$))", re.IGNORECASE)
 _KEYWORDS = {"pp": "post_process", "format": "formats"}
 
 
@@ -24,6 +25,7 @@ class UserError(Exception):
     """
 
     def __init__(self, message: str) -> None:
+        message = _URL_SECRET.sub(r"\1...", message)  # a URL given in a path's place is quoted as one
         super().__init__(message)
         self.for_commands = message
 
