@@ -45,7 +45,7 @@ def rgb_from_message(message: Any, label: str) -> np.ndarray:
         if encoding in PACKED:
             return _from_packed(message, *PACKED[encoding])
         if encoding in HALF_CHROMA:
-            rows = _rows(message.data, message.height * 3 // 2, message.width)
+            rows = _rows(_bytes(message), message.height * 3 // 2, message.width)
             return cv2.cvtColor(rows, HALF_CHROMA[encoding])
         if encoding == "nv24":
             return _from_nv24(message)
@@ -53,13 +53,18 @@ def rgb_from_message(message: Any, label: str) -> np.ndarray:
         raise UserError(f"{label}: truncated, or its size does not fit its encoding.") from None
     raise UserError(
         f"{label}: the encoding '{message.encoding}' is not a camera's picture in grey, colour, Bayer or YUV form. "
-        "Name other topics with --topics."
+        "Choose another topic."
     )
+
+
+def _bytes(message: Any) -> np.ndarray:
+    """rosbags has them as a NumPy array, and rclpy as a Python one."""
+    return np.asarray(message.data, np.uint8)
 
 
 def _from_compressed(message: Any, label: str) -> np.ndarray:
     """image_transport writes the format as "ORIGINAL; CODEC compressed [STORED]"."""
-    pixels = decode_image(message.data.tobytes(), label)
+    pixels = decode_image(_bytes(message).tobytes(), label)
     original, _, stored = message.format.lower().partition(";")
     if "compressed rgb" in stored:  # handed to an encoder that took it for BGR
         return cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB)
@@ -73,14 +78,14 @@ def _rows(data: np.ndarray, count: int, length: int) -> np.ndarray:
 
 
 def _from_packed(message: Any, size: int, channels: int, conversion: int | None) -> np.ndarray:
-    rows = _rows(message.data.reshape(message.height, message.step), message.height, message.width * channels * size)
-    values = rows.view(f"{'>' if message.is_bigendian else '<'}u{size}").astype(f"u{size}")
+    rows = _rows(_bytes(message).reshape(message.height, message.step), message.height, message.width * channels * size)
+    values = rows.view(f"{'>' if message.is_bigendian else '<'}u{size}").astype(f"u{size}", copy=False)
     pixels = values.reshape(message.height, message.width, channels)
     return rgb_from_array(pixels if conversion is None else cv2.cvtColor(pixels, conversion))
 
 
 def _from_nv24(message: Any) -> np.ndarray:
-    luma, chroma = np.split(message.data, [len(message.data) // 3])
+    luma, chroma = np.split(_bytes(message), [len(message.data) // 3])
     chroma = _rows(chroma, message.height, 2 * message.width)
     planes = np.stack([_rows(luma, message.height, message.width), chroma[:, ::2], chroma[:, 1::2]])
     return av.VideoFrame.from_ndarray(planes, format="yuv444p").to_ndarray(format="rgb24")

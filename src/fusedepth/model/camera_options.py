@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 from fusedepth.calibration import load_documents, names_of, read_camera
@@ -12,6 +12,7 @@ from fusedepth.errors import UserError
 from fusedepth.geometry.camera import Size, same_aspect, size_text
 from fusedepth.geometry.view import Lens
 from fusedepth.media.layout import view_sizes
+from fusedepth.model.camera_info import Choice
 from fusedepth.model.routes import CameraChoice
 
 
@@ -28,6 +29,9 @@ class CameraOptions:
         self.choice = CameraChoice(None, focal_px, rectified, resized)
         self.documents = load_documents(calibration)
         self.choice_for = cache(self._choice_for)
+
+    def for_model(self, known: tuple[Lens, ...]) -> Choice:
+        return partial(self.choice_for, known=known) if self.documents else self.choice
 
     def _choice_for(self, size: Size, known: tuple[Lens, ...], may_be_resized: bool = False) -> CameraChoice:
         """`known` are the model's lenses. `may_be_resized` stands for `--resized` wherever that could apply."""

@@ -40,6 +40,8 @@ class Estimate:
     is_familiar: bool = True
     """False for a frame unlike the training footage. Its maps are all NaN, unless `allow_unfamiliar` was given."""
     _bound: Callable[[], np.ndarray] | None = field(default=None, repr=False)
+    time_s: float | None = None
+    """In a stream: a video's own time, a bag's stamp, or else the Unix time at which the frame arrived."""
 
     @cached_property
     def uncertainty(self) -> np.ndarray | None:

@@ -1,5 +1,6 @@
 """What `fusedepth.load` returns."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, closing, nullcontext
@@ -15,14 +16,17 @@ from fusedepth.geometry.camera import Camera, Size
 from fusedepth.geometry.view import Lens, View
 from fusedepth.media.exif import NO_EXIF, Exif
 from fusedepth.media.images import eight_bit, frame_size
+from fusedepth.model.camera_info import Choice
 from fusedepth.model.estimate import Estimate, map_in_frame, require_metres
 from fusedepth.model.frames import ImageLike, Images, images_of, read_frame
 from fusedepth.model.info import ModelInfo
 from fusedepth.model.pipeline import predict_stream
 from fusedepth.model.routes import CameraChoice, Route
 from fusedepth.model.routing import route_for
+from fusedepth.model.sources import Source, frames_of
+from fusedepth.model.stream import Stream
+from fusedepth.progress import Listener
 
-Choice = CameraChoice | Callable[[Size], CameraChoice]
 Outputs = dict[str, np.ndarray]
 """A runtime's maps for one image, by name, as the camera of `Input.view` sees them.
 
@@ -41,6 +45,12 @@ class Keywords(TypedDict, total=False):
     """A raw camera's frame has been rectified since."""
     allow_unfamiliar: bool
     """Give depth even for a frame unlike the training footage. By default, as given to `load`."""
+
+
+def _split(options: Keywords) -> tuple[CameraChoice, bool | None]:
+    camera: dict[str, Any] = dict(options)
+    allow_unfamiliar = camera.pop("allow_unfamiliar", None)
+    return CameraChoice(**camera), allow_unfamiliar
 
 
 @dataclass(frozen=True)
@@ -89,15 +99,33 @@ class Model(ABC):
         """As `predict`, but relative disparity: larger is nearer. It needs no calibration."""
         return self._maps(image, options, "relative_disparity")
 
+    def stream(
+        self,
+        source: Source,
+        *,
+        topic: str | None = None,
+        live: bool = False,
+        timeout_s: float = math.inf,
+        progress: Listener | None = None,
+        **options: Unpack[Keywords],
+    ) -> Stream:
+        """An estimate for each frame of a video, a bag, a folder or an iterable; for a camera or a URL, the newest.
+
+        `topic` names a bag's images. `live` takes an iterable for a camera that does not wait.
+        A camera or a URL that is lost is tried again for `timeout_s`.
+        """
+        with in_python_words(focal="focal_px", calibration="camera"):
+            choice, allow = _split(options)
+            frames = frames_of(source, self, choice, topic=topic, live=live, timeout_s=timeout_s)
+            return Stream(self, frames, allow, progress)
+
     def _maps(self, given: Any, options: Keywords, name: str) -> Any:
         maps = self._each(given, options, attrgetter(name))
         return np.array(maps, np.float32) if getattr(given, "ndim", None) == 4 else maps
 
     def _each(self, given: Any, options: Keywords, keep: Callable[[Estimate], Any]) -> Any:
         with in_python_words(focal="focal_px", calibration="camera"):
-            camera: dict[str, Any] = dict(options)
-            allow = camera.pop("allow_unfamiliar", None)
-            choice, images = CameraChoice(**camera), images_of(given)
+            (choice, allow), images = _split(options), images_of(given)
             if images is None:
                 return keep(self.estimate_for(given, choice, allow))
             return self._batched(images, lambda one: self.prepare(one, choice, allow), keep)
