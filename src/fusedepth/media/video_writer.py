@@ -1,4 +1,4 @@
-"""Writing a video with another one's timing."""
+"""Writing a video whose frames come with their times."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -9,20 +9,25 @@ import av
 import cv2
 import numpy as np
 
-from fusedepth.files import atomic
-from fusedepth.media.video import frame_rate
-
 TICK_S = Fraction(1, 120_000)  # divides the usual frame periods, NTSC's included
+# Each second is written as it ends, and needs no index after it.
+IN_FRAGMENTS = {"movflags": "empty_moov+default_base_moof", "frag_duration": "1000000", "flush_packets": "1"}
 
 
 @contextmanager
-def video_writer(path: Path | None, like: av.VideoStream) -> Iterator[Callable[[np.ndarray, float], None]]:
-    """Yields `add(rgb, time_s)`, which writes H.264. With no path, nothing is written."""
+def video_writer(
+    path: Path | None, rate_hz: Fraction, is_live: bool = False
+) -> Iterator[Callable[[np.ndarray, float], None]]:
+    """Yields `add(rgb, time_s)`, which writes H.264. With no path, nothing is written.
+
+    A live one plays up to where it was stopped, even by a kill.
+    """
     if path is None:
         yield lambda *_: None
         return
-    with atomic(path) as scratch, av.open(str(scratch.absolute()), "w", format="mp4") as container:
-        stream = container.add_stream("h264", frame_rate(like), {"preset": "ultrafast", "crf": "20"})
+    with av.open(str(path.absolute()), "w", "mp4", container_options=IN_FRAGMENTS if is_live else {}) as container:
+        options = {"preset": "ultrafast", "crf": "20"} | ({"tune": "zerolatency"} if is_live else {})
+        stream = container.add_stream("h264", rate_hz, options)
         stream.codec_context.time_base = stream.time_base = TICK_S
         first_s, last_tick = None, -1
 
@@ -39,4 +44,5 @@ def video_writer(path: Path | None, like: av.VideoStream) -> Iterator[Callable[[
             container.mux(stream.encode(frame))
 
         yield add
-        container.mux(stream.encode())
+        if first_s is not None:
+            container.mux(stream.encode())

@@ -12,6 +12,7 @@ from natsort import natsorted
 from fusedepth.files import absolute, children
 from fusedepth.media.images import is_image
 from fusedepth.media.video import is_video
+from fusedepth.model.bag_frames import storage_of
 from fusedepth.prediction.ledger import Ledger
 
 UNREADABLE_SUFFIXES = {".svo", ".svo2"}
@@ -26,6 +27,10 @@ class Job:
     @property
     def video_path(self) -> Path:
         return self.base.with_name(f"{self.base.name}.color.mp4")
+
+    @property
+    def times_path(self) -> Path:
+        return self.base.with_name(f"{self.base.name}.times.csv")
 
     @property
     def frames_folder(self) -> Path:
@@ -46,6 +51,10 @@ def find_jobs(inputs: list[str], ledger: Ledger) -> tuple[list[Job], list[str]]:
             elif path.is_dir() and path.resolve() not in above:  # links can form loops
                 yield from media(children(path), above | {path.resolve()})
 
+    def bags(paths: Iterable[Path]) -> list[Path]:
+        found = filter(storage_of, paths)
+        return [path for path in found if not is_output(path / "metadata.yaml" if path.is_dir() else path)]
+
     sources, roots = [], []
     for name in inputs:
         path = absolute(Path(name))
@@ -53,14 +62,16 @@ def find_jobs(inputs: list[str], ledger: Ledger) -> tuple[list[Job], list[str]]:
             [path] if path.exists() else [absolute(Path(one)) for one in natsorted(glob.glob(name, recursive=True))]
         )
         reported = len(problems)
-        found = list(media(matches))
+        # Bags inside a folder count only if it holds nothing else: they lie beside the frames taken out of them.
+        found = bags(matches) + list(media(match for match in matches if not storage_of(match)))
+        found = found or bags(child for match in matches if not storage_of(match) for child in children(match))
         if not found and len(problems) > reported:
             continue
         found = found or ([path] if path.is_file() and not is_output(path) else [])
         if not found and not (path.is_file() and len(inputs) > 1):
             problems.append(f"{name}: {'holds no new images or videos' if matches else 'no such file or folder'}.")
         sources += found
-        roots += [match if match.is_dir() else match.parent for match in matches] if found else []
+        roots += [one if one.is_dir() and not storage_of(one) else one.parent for one in matches] if found else []
     if not sources:
         return [], problems
 
@@ -69,6 +80,6 @@ def find_jobs(inputs: list[str], ledger: Ledger) -> tuple[list[Job], list[str]]:
     # Case is folded for the file systems that do so. a.jpg and a.png keep their suffixes: a.jpg.npy, a.png.npy.
     stems = Counter(str(name).lower() for path in named.values() for name in {path, path.with_suffix("")})
     return [
-        Job(source, path if stems[str(path.with_suffix("")).lower()] > 1 else path.with_suffix(""))
+        Job(source, path if stems[str(path.with_suffix("")).lower()] > 1 or source.is_dir() else path.with_suffix(""))
         for source, path in named.items()
     ], problems

@@ -91,10 +91,7 @@ class Ledger:
         source = str(claim.source.resolve())
         with (self.out / LEDGER).open("ab", buffering=0) as journal:
             for new, path in moves.items():
-                content = _fingerprint(new)
-                if self._read(self.out).get(path, {}).get(content) != source:
-                    entry = {"file": path.relative_to(self.out).as_posix(), "content": content, "source": source}
-                    journal.write(f"\n{json.dumps(entry)}".encode())
+                journal.write(self._entry(path, _fingerprint(new), source))
                 path.parent.mkdir(exist_ok=True)
                 new.replace(path)
         for path in set(earlier) - set(moves.values()):
@@ -103,6 +100,17 @@ class Ledger:
             with suppress(OSError):  # unless it is empty now
                 folder.rmdir()
         return list(moves.values())
+
+    def record(self, paths: list[Path], source: str) -> None:
+        """For new files that were written in place."""
+        with (self.out / LEDGER).open("ab", buffering=0) as journal:
+            for path in paths:
+                journal.write(self._entry(path, _fingerprint(path), source))
+
+    def _entry(self, path: Path, content: str, source: str) -> bytes:
+        entry = {"file": path.relative_to(self.out).as_posix(), "content": content, "source": source}
+        is_known = self._read(self.out).get(path, {}).get(content) == source
+        return b"" if is_known else f"\n{json.dumps(entry)}".encode()
 
 
 @contextmanager

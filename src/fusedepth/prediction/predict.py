@@ -1,4 +1,4 @@
-"""`fusedepth predict`: images and videos in, files out."""
+"""`fusedepth predict`: images, videos and bags in, files out."""
 
 from collections.abc import Generator, Iterator
 from contextlib import closing, suppress
@@ -11,14 +11,20 @@ from PIL import Image
 
 from fusedepth.errors import UserError
 from fusedepth.media.colours import Span, depth_picture, span_of
-from fusedepth.media.video import decode_frames, is_video, open_video, rgb_from_frame
+from fusedepth.media.video import decode_frames, frame_rate, is_video, open_video, rgb_from_frame
 from fusedepth.media.video_writer import video_writer
-from fusedepth.model.camera_options import CameraOptions
+from fusedepth.model.bag_frames import BagCamera, storage_of
+from fusedepth.model.camera_info import Choice
 from fusedepth.model.estimate import Estimate
 from fusedepth.model.model import Input, Model
 from fusedepth.model.pipeline import predict_stream
+from fusedepth.model.sources import Frames, fitting_video
+from fusedepth.model.stream import estimates
+from fusedepth.prediction.bag_writer import bag_files, bag_writer
+from fusedepth.prediction.clip_writer import clip_writer
 from fusedepth.prediction.jobs import Job
 from fusedepth.prediction.ledger import Claim, Ledger, staging
+from fusedepth.prediction.messages import topics_for
 from fusedepth.prediction.writers import ENDINGS, Writer
 from fusedepth.progress import say, track, warn
 from fusedepth.recordings.tracks import VideoTrack
@@ -29,13 +35,14 @@ LARGE_PIXELS = 16_000_000  # such photos go one at a time: a queue of them would
 
 class Predictor:
     def __init__(
-        self, model: Model, cameras: CameraOptions, writer: Writer, ledger: Ledger, allow_unfamiliar: bool
+        self, model: Model, choice: Choice, writer: Writer, ledger: Ledger, allow_unfamiliar: bool, topic: str | None
     ) -> None:
-        """With no formats in `writer`, an image gives npy and color, and a video gives color alone."""
-        self.model, self.cameras, self.ledger = model, cameras, ledger
+        """With no formats in `writer`, an image gives npy and color, a bag a bag, and the rest color alone."""
+        self.model, self.choice, self.ledger, self.topic = model, choice, ledger, topic
+        self.makes_bag, self.clip_writer = not writer.formats, replace(writer, formats=writer.formats or ("color",))
         self.image_writer = replace(writer, formats=writer.formats or ("npy", "color"))
         self.frame_writer = replace(writer, formats=tuple(kind for kind in writer.formats if kind != "color"))
-        self.makes_video = "color" in self.image_writer.formats
+        self.makes_video = "color" in self.clip_writer.formats
         self.allow_unfamiliar = allow_unfamiliar
         self.unfamiliar: dict[Path, int] = {}
         self._said: set[str] = set()
@@ -44,35 +51,35 @@ class Predictor:
         """Each job with the files that it wrote, or with what went wrong. A file in the way stops all before any."""
         for job in jobs:
             self.ledger.check(self._claim(job))
-        images = [job for job in jobs if not is_video(job.source)]
+        images = [job for job in jobs if not is_clip(job.source)]
         yield from track(self._predict_images(images), "Predicting", len(images))
-        for job in (job for job in jobs if is_video(job.source)):
+        for job in (job for job in jobs if is_clip(job.source)):
             try:
-                yield job, self._predict_video(job)
+                yield job, self._predict_video(job) if is_video(job.source) else self._predict_bag(job)
             except UserError as error:
                 yield job, error
 
     def _claim(self, job: Job) -> Claim:
         def files(writer: Writer) -> list[Path]:
-            if not is_video(job.source):
+            if not is_clip(job.source):
                 return list(writer.paths(job.base).values())
             patterns = [path.name for kind, path in writer.paths(Path("[0-9]" * 6)).items() if kind != "color"]
             frames = [path for pattern in patterns for path in job.frames_folder.glob(pattern)]
             blocking = [job.frames_folder] if patterns and not job.frames_folder.is_dir() else []
             return frames + blocking + [job.video_path] * ("color" in writer.formats)
 
-        writer = self.image_writer
-        if is_video(job.source):
-            writer = replace(writer, formats=self.frame_writer.formats + ("color",) * self.makes_video)
+        writer = self.clip_writer if is_clip(job.source) else self.image_writer
         others = replace(writer, formats=tuple(kind for kind in ENDINGS if kind not in writer.formats))
-        return Claim(job.source, files(writer), files(others))
+        if not storage_of(job.source):
+            return Claim(job.source, files(writer), files(others))
+        if self.makes_bag:
+            return Claim(job.source, bag_files(job), [*files(writer), *files(others), job.times_path])
+        return Claim(job.source, [*files(writer), job.times_path], files(others) + bag_files(job))
 
     def _prepare(self, image: Path | np.ndarray) -> Input:
-        return self.model.prepare(
-            image, lambda size: self.cameras.choice_for(size, self.model.info.lenses), self.allow_unfamiliar
-        )
+        return self.model.prepare(image, self.choice, self.allow_unfamiliar)
 
-    def _report_unfamiliar(self, source: Path, count: int, subject: str) -> None:
+    def report_unfamiliar(self, source: Path, count: int, subject: str) -> None:
         if count:
             self.unfamiliar[source] = count
             outcome = (
@@ -80,7 +87,7 @@ class Predictor:
             )
             warn(f"{source}: {subject} unlike the model's training footage, so the depth {outcome}.")
 
-    def _announce(self, description: str) -> None:
+    def announce(self, description: str) -> None:
         text = description if self.model.info.is_metric else "No calibration: writing relative disparity, not metres"
         if text not in self._said:
             self._said.add(text)
@@ -97,33 +104,51 @@ class Predictor:
                 with closing(predict_stream(self.model, part, lambda job: self._prepare(job.source), finish)) as done:
                     for job, result in done:
                         if not isinstance(result, UserError):
-                            self._announce(result[0])
-                            self._report_unfamiliar(job.source, int(not result[2]), "is")
+                            self.announce(result[0])
+                            self.report_unfamiliar(job.source, int(not result[2]), "is")
                         yield job, result if isinstance(result, UserError) else result[1]
 
     def _predict_video(self, job: Job) -> list[Path]:
-        video = self._fitting(VideoTrack(job.source))
+        video = fitting_video(VideoTrack(job.source), self.model, self.choice)
         with staging(job.base.parent, (job, self.image_writer.formats)) as stage:
             done = self._write_video(video, Job(job.source, stage / job.base.name))
-            lost, claim = len(video.times_s) - done, self._claim(job)
-            if not video.damage and not lost:
-                return self.ledger.commit(claim, stage)
-            fault = video.damage[0] if video.damage else f"{job.source}: {lost} frame(s) cannot be decoded."
-            if not done or self.ledger.check(claim):
-                raise UserError(
-                    fault + " The earlier results were kept; for a part, choose another --out." * bool(done)
-                )
-            self.ledger.commit(claim, stage)
-            raise UserError(f"{fault} The other {done} frames were written.")
+            lost = len(video.times_s) - done
+            fault = (
+                video.damage[0] if video.damage else f"{job.source}: {lost} frame(s) cannot be decoded." * bool(lost)
+            )
+            return self._commit_clip(job, stage, done, fault)
 
-    def _fitting(self, video: VideoTrack) -> VideoTrack:
-        """Stretched to square pixels, or as stored if the camera was calibrated so."""
-        if video.pixel_aspect != 1:
-            for way in (video.as_stored(), video) if self.cameras.documents else (video, video.as_stored()):
-                with suppress(UserError):
-                    self._prepare(next(way.read([0]))())
-                    return way
-        return video
+    def _predict_bag(self, job: Job) -> list[Path]:
+        if self.makes_bag:
+            self.model.require_metres()
+        camera, info = BagCamera(job.source, self.topic), self.model.info
+        frames, unfamiliar, fault = Frames(camera.frames(self.choice, info.lenses), self.choice, True), 0, ""
+        with staging(job.base.parent, (job, self.image_writer.formats)) as stage:
+            staged = Job(job.source, stage / job.base.name)
+            bag = bag_writer(staged, topics_for(info.has_uncertainty), self.clip_writer.max_depth_m)
+            with (
+                bag if self.makes_bag else clip_writer(staged, self.clip_writer) as add,
+                closing(estimates(self.model, frames, self.allow_unfamiliar)) as results,
+            ):
+                try:
+                    for frame, given, seen in track(results, job.source.name, camera.count):
+                        self.announce(f"{camera.topic}: {given.route.description}")
+                        add(frame, seen)
+                        unfamiliar += not seen.is_familiar
+                except UserError as error:
+                    fault = error.for_commands
+            self.report_unfamiliar(job.source, unfamiliar, f"{unfamiliar} of {frames.tally.frames} frames are")
+            return self._commit_clip(job, stage, frames.tally.frames, fault)
+
+    def _commit_clip(self, job: Job, stage: Path, done: int, fault: str) -> list[Path]:
+        """A part is kept, unless it would replace earlier results."""
+        claim = self._claim(job)
+        if not fault:
+            return self.ledger.commit(claim, stage)
+        if not done or self.ledger.check(claim):
+            raise UserError(fault + " The earlier results were kept; for a part, choose another --out." * bool(done))
+        self.ledger.commit(claim, stage)
+        raise UserError(f"{fault} The other {done} frames were written.")
 
     def _clip_span(self, video: VideoTrack) -> Span:
         """One colour range for the whole clip, from frames spread over it, so that it does not flicker."""
@@ -152,7 +177,7 @@ class Predictor:
 
         with (
             open_video(job.source) as (container, stream),
-            video_writer(job.video_path if span else None, stream) as add,
+            video_writer(job.video_path if span else None, frame_rate(stream)) as add,
         ):
             frames, aspect, done, unfamiliar = decode_frames(container, stream), video.pixel_aspect, 0, 0
             results = predict_stream(
@@ -162,13 +187,17 @@ class Predictor:
                 for (index, frame), result in track(results, job.source.name, len(video.times_s)):
                     if isinstance(result, UserError):
                         raise result
-                    self._announce(result[0])
+                    self.announce(result[0])
                     done, unfamiliar = done + 1, unfamiliar + (not result[2])
                     if result[1] is not None:
                         counted_s = video.times_s[min(index, len(video.times_s) - 1)]
                         add(result[1], counted_s if video.is_counted or frame.time is None else frame.time)
-        self._report_unfamiliar(job.source, unfamiliar, f"{unfamiliar} of {done} frames are")
+        self.report_unfamiliar(job.source, unfamiliar, f"{unfamiliar} of {done} frames are")
         return done
+
+
+def is_clip(path: Path) -> bool:
+    return is_video(path) or storage_of(path) is not None
 
 
 def _is_large(path: Path) -> bool:

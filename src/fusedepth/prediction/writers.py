@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 from PIL import Image, PngImagePlugin
 
+from fusedepth.files import atomic
 from fusedepth.media.colours import Span
 from fusedepth.media.images import encode_image
 from fusedepth.model.estimate import Estimate
@@ -40,17 +41,27 @@ class Writer:
     def write(self, base: Path, seen: Estimate) -> None:
         for kind, path in self.paths(base).items():
             path.parent.mkdir(exist_ok=True)
-            with path.open("wb") as file:
-                if kind == "npy":
-                    np.save(file, seen.depth_m if seen.is_metric else seen.relative_disparity)
-                elif kind == "uncertainty":
-                    np.save(file, np.asarray(seen.uncertainty))
-                elif kind == "png16":
-                    file.write(png16_bytes(seen.depth_m, self.png_scale))
-                elif kind == "color":
-                    file.write(encode_image(seen.picture(self.span), ".jpg"))
-                else:
-                    write_ply(file, seen.depth_m, seen.image, seen.lens, self.max_depth_m, seen.uncertainty)
+            self._write(kind, path, seen)
+
+    def write_whole(self, base: Path, seen: Estimate) -> list[Path]:
+        """For a folder that is no stage: each file appears only once it is complete."""
+        for kind, path in self.paths(base).items():
+            with atomic(path) as scratch:
+                self._write(kind, scratch, seen)
+        return list(self.paths(base).values())
+
+    def _write(self, kind: str, path: Path, seen: Estimate) -> None:
+        with path.open("wb") as file:
+            if kind == "npy":
+                np.save(file, seen.depth_m if seen.is_metric else seen.relative_disparity)
+            elif kind == "uncertainty":
+                np.save(file, np.asarray(seen.uncertainty))
+            elif kind == "png16":
+                file.write(png16_bytes(seen.depth_m, self.png_scale))
+            elif kind == "color":
+                file.write(encode_image(seen.picture(self.span), ".jpg"))
+            else:
+                write_ply(file, seen.depth_m, seen.image, seen.lens, self.max_depth_m, seen.uncertainty)
 
 
 def png16_bytes(depth_m: np.ndarray, scale: float) -> bytes:
