@@ -24,7 +24,7 @@ LAYERS = [
     "evaluation",
     "training",
     "api",
-    "demo",
+    "demo ros",
     "cli",
     "__main__ __init__",
 ]

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from fusedepth.cli import calibrate, check, demo, evaluate, export, predict, train
+from fusedepth.cli import calibrate, check, demo, evaluate, export, predict, ros, train
 from fusedepth.cli.memory import collect_garbage_seldom, reuse_freed_memory
 from fusedepth.errors import UserError
 from fusedepth.progress import Progress, ProgressBar, reporting_to
@@ -29,6 +29,7 @@ for command in (
     export.export,
 ):
     app.command()(command)
+app.command(context_settings=ros.PASS_ON)(ros.ros)
 
 
 def _print_version(wanted: bool) -> None:
@@ -57,3 +58,5 @@ def main(arguments: list[str] | None = None) -> None:
     except (UserError, OSError) as error:
         bar(Progress(f"Error: {error.for_commands if isinstance(error, UserError) else error}"))
         sys.exit(1)
+    except ModuleNotFoundError as error:  # the small install has only what an ONNX model needs
+        sys.exit(f"Error: this needs {error.name}. Give an ONNX model or, in fusedepth's folder, run: pip install .")

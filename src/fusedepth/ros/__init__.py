@@ -1,0 +1,1 @@
+"""The ROS 2 node. It takes rclpy from the user's own ROS."""
