@@ -111,7 +111,8 @@ class Feed:
                 try:
                     return self._read(self)
                 except Break as cause:
-                    self._note_break(str(cause))
+                    if not self.stopped.is_set():
+                        self._note_break(str(cause))
                 self.stopped.wait(RETRY_S)
         except BaseException as error:
             self._error = error
