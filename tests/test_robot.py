@@ -102,12 +102,16 @@ def test_the_node_gives_each_topic_and_goes_on_past_bad_frames(model):
     assert "The image is 320x50" in log and "unlike the training footage" in log
 
 
-def test_a_busy_node_takes_only_the_newest_frame(model):
+def test_a_busy_node_takes_only_a_reliable_cameras_newest_frame(model):
     rclpy.init(args=[])
     node, seconds = DepthNode(model, Settings(focal=190)), []
     try:
         camera = node.create_publisher(Image, "image", 10)
         node.create_subscription(Image, "depth/image", lambda one: seconds.append(one.header.stamp.sec), sensors)
+        while (
+            node.get_subscriptions_info_by_topic("/image")[0].qos_profile.reliability != camera.qos_profile.reliability
+        ):
+            rclpy.spin_once(node, timeout_sec=0.05)
         while not seconds:
             for second in range(4):
                 camera.publish(image_message(FRAME, second))

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import ValidationError
 from rcl_interfaces.msg import ParameterDescriptor
 from rclpy.node import Node
-from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy, qos_profile_sensor_data
+from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from rclpy.qos_overriding_options import QoSOverridingOptions
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image
 from std_msgs.msg import Bool
@@ -27,8 +27,9 @@ INFO_WAIT_S = 3.0  # from the first image; discovery may find its camera_info la
 REMIND_S = 10.0
 # Sensor data, but with room for one message: frames that come while the network runs replace each other.
 NEWEST = QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT)
+NEWEST_RELIABLE = QoSProfile(depth=1)  # a publisher with this serves sensor-data subscribers too
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
-OVERRIDABLE = {"qos_overriding_options": QoSOverridingOptions.with_default_policies()}
+OVERRIDES = QoSOverridingOptions.with_default_policies()
 
 
 class DepthNode(Node):
@@ -43,7 +44,7 @@ class DepthNode(Node):
         self._allow = settings.allow_unfamiliar or model.allow_unfamiliar
         self._messages = Messages(_make, settings.max_depth)
         self._outputs = {
-            topic: self.create_publisher(_type_of(kind), topic, qos_profile_sensor_data, **OVERRIDABLE)
+            topic: self.create_publisher(_type_of(kind), topic, NEWEST_RELIABLE, qos_overriding_options=OVERRIDES)
             for topic, kind in topics_for(model.info.has_uncertainty).items()
         }
 
@@ -55,9 +56,10 @@ class DepthNode(Node):
             self._info_topic = info_topic(self._topic)
         self._info = self._latched = None
         self._first_s, self._has_heard, self._description = 0.0, False, ""
-        kind = CompressedImage if is_compressed else Image
+        self._kind = CompressedImage if is_compressed else Image
         self.create_subscription(CameraInfo, self._info_topic, self._on_info, NEWEST)
-        self.create_subscription(kind, self._topic, self._on_image, NEWEST, **OVERRIDABLE)
+        self._images = self.create_subscription(self._kind, self._topic, self._on_image, NEWEST)
+        self.create_timer(0.5, self._match_camera)
         self.create_timer(REMIND_S, self._notice_silence)
         self.get_logger().info(f"Listening to {self._topic} and {self._info_topic}.")
 
@@ -67,6 +69,14 @@ class DepthNode(Node):
             return Settings(**{name: self.declare_parameter(name, value, fixed).value for name, value in defaults})
         except ValidationError as error:
             raise UserError(f"The node's parameters: {describe_invalid(error)}.") from None
+
+    def _match_camera(self) -> None:
+        """A large image is sent in many pieces, and best effort loses it with any one: take what the camera offers."""
+        offered = {one.qos_profile.reliability for one in self.get_publishers_info_by_topic(self._topic)}
+        qos = NEWEST_RELIABLE if offered == {ReliabilityPolicy.RELIABLE} else NEWEST
+        if offered and qos.reliability != self._images.qos_profile.reliability:
+            self.destroy_subscription(self._images)
+            self._images = self.create_subscription(self._kind, self._topic, self._on_image, qos)
 
     def _on_info(self, info: CameraInfo) -> None:
         self._info = info
@@ -115,7 +125,9 @@ class DepthNode(Node):
 
     def _notice_silence(self) -> None:
         if not self._has_heard:
-            self.get_logger().warning(f"No image on {self._topic} for {REMIND_S:g} s.")
+            is_published = self.count_publishers(self._topic) > 0
+            hint = " Large images get lost unless their publisher is reliable." * is_published
+            self.get_logger().warning(f"No image on {self._topic} for {REMIND_S:g} s.{hint}")
         self._has_heard = False
 
 
