@@ -2,19 +2,31 @@
 
 import array
 import os
+import socket
 import subprocess
 import sys
 import time
 from collections import defaultdict
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import rclpy
 from rclpy.qos import qos_profile_sensor_data
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image
 
+CLAIM = socket.socket()
+
+
+def own_domain():
+    """Held by a port, so that two runs at once do not hear each other."""
+    for domain in range(60, 100):
+        with suppress(OSError):
+            CLAIM.bind(("127.0.0.1", 29_000 + domain))
+            return str(domain)
+
+
 for name in ("ROS_STATIC_PEERS", "ROS_DISCOVERY_SERVER"):
     os.environ.pop(name, None)
-os.environ |= {"ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST", "ROS_DOMAIN_ID": str(50 + os.getpid() % 50)}
+os.environ |= {"ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST", "ROS_DOMAIN_ID": own_domain()}
 
 
 def image_message(frame, sec, nanosec=7):
