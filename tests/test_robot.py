@@ -60,6 +60,8 @@ def test_predict_and_stream_need_only_the_small_install(model, tmp_path):
         assert all(seen.is_familiar for seen in islice(model.stream(f"http://{LOGIN}@{host}/"), 3))
         assert command("predict", GRAPH, f"http://{LOGIN}@{host}/", "--out", tmp_path, "--seconds", 0.2).returncode == 0
     assert len(list(tmp_path.glob("*.color.mp4"))) == 1 and "torch" not in sys.modules
+    with pytest.raises(fusedepth.UserError, match="no such camera"):
+        next(model.stream("camera:917"))
 
 
 def test_ros_itself_reads_the_messages_in_a_written_bag(model, tmp_path):

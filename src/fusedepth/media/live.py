@@ -37,9 +37,10 @@ def read_iterable(frames: Iterable[Any], feed: Feed) -> None:
 
 
 def read_camera(index: int, size: Size, feed: Feed) -> None:
-    level = cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)  # each backend would print its failure
+    set_log_level = getattr(cv2.utils, "logging", cv2).setLogLevel  # NumPy 1 comes with an older OpenCV
+    level = set_log_level(0)  # each backend would print its failure
     camera = cv2.VideoCapture(index)
-    cv2.utils.logging.setLogLevel(level)
+    set_log_level(level)
     try:
         if not camera.isOpened():
             raise Break("there is no such camera, or it is in use or not permitted")
