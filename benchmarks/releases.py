@@ -22,6 +22,8 @@ for _ in sys.stdin:
     print(getattr(time, clock)() - started_s, flush=True)
 """
 
+TUNED = {"MALLOC_TRIM_THRESHOLD_": str(1 << 30), "MALLOC_MMAP_THRESHOLD_": str(32 << 20)}
+
 options = argparse.ArgumentParser(description=__doc__)
 options.add_argument("image", type=Path, help="a frame of the models' camera")
 options.add_argument("model", type=Path)
@@ -47,6 +49,9 @@ ms = medians_ms(
         "0.1.0": timer(args.old_model, "old", PYTHONPATH=str(args.old_source)),
         "now": timer(args.model, "{}"),
         "now, without OpenVINO": timer(args.model, "{'openvino': False}"),
+        "the same, with the allocator tuned as in commands and 0.1.0": timer(
+            args.model, "{'openvino': False}", **TUNED
+        ),
     },
     rounds=20,
     warm_up=3,

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from fusedepth import UserError, hardware
-from fusedepth.model.packing import pack_linear_layers
+from fusedepth.model.packing import pack_convolutions, pack_linear_layers
 from fusedepth.progress import reporting_to
 
 
@@ -79,6 +79,14 @@ def test_pytorch_still_has_the_private_calls_that_prediction_makes():
     expected = layer(features)
     pack_linear_layers(layer)
     layer.weight.zero_()  # only the packed copy can now give the answer
+    torch.testing.assert_close(layer(features), expected, atol=0.02, rtol=0.02)
+
+    layer = torch.nn.Conv2d(8, 16, 3, 2, 1, groups=2).bfloat16().requires_grad_(False)
+    features = torch.rand(2, 8, 9, 12).bfloat16()
+    expected = layer(features)
+    pack_convolutions(layer)
+    layer(features)
+    layer.weight.zero_()
     torch.testing.assert_close(layer(features), expected, atol=0.02, rtol=0.02)
 
 

@@ -15,11 +15,11 @@ from torch import Tensor, nn
 from fusedepth.geometry.view import View
 from fusedepth.hardware import lanes, memory_format, uses_bfloat16
 from fusedepth.model.check import street_picture
-from fusedepth.model.folding import with_norms_folded
+from fusedepth.model.folding import remember_positions, with_norms_folded
 from fusedepth.model.info import ModelInfo
 from fusedepth.model.model import Input, Model, Outputs
 from fusedepth.model.openvino_switch import Graph, Switch, check_alike, uses_openvino
-from fusedepth.model.packing import pack_linear_layers
+from fusedepth.model.packing import pack_convolutions, pack_linear_layers
 from fusedepth.model.post_process import FinestMap, regions_for
 from fusedepth.model.routes import Route
 from fusedepth.model.tracing import traced_graph
@@ -65,6 +65,9 @@ class TorchModel(Model):
         if device.type == "cpu" and self.bfloat16 and uses_bfloat16(device, "auto"):
             network.encoder.unfuse_attention()
             pack_linear_layers(network.encoder)
+            pack_convolutions(network)
+        if device.type == "cpu" and not can_replay(device):
+            remember_positions(network)
         self.replay = Replay(self._forward, device) if can_replay(device) else None
         self._turn = Lock() if self.replay else nullcontext()  # a graph has one set of buffers
 

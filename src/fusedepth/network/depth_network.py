@@ -52,6 +52,7 @@ class DepthNetwork(nn.Module):
         self.head = Refinement(config) if config.refinement else PlainHeads(config)
         self.uncertainty = UncertaintyHead(config) if config.uncertainty else None
         self.familiarity: Familiarity | None = None  # only a saved model has one
+        self.coordinates_for = coordinates_from_extent
         self.register_buffer("max_q", torch.tensor(1.0))
         self.register_buffer("start_logit", torch.tensor(0.0))
 
@@ -79,7 +80,7 @@ class DepthNetwork(nn.Module):
             image, tokens = self.encoder.encode(image)
         image = image.contiguous(memory_format=memory_format(image.device))
         pyramid = self.encoder(image, tokens) if self.config.frozen else self.encoder(image)
-        coordinates = [coordinates_from_extent(extent, *level.shape[-2:]) for level in pyramid]
+        coordinates = [self.coordinates_for(extent, *level.shape[-2:]) for level in pyramid]
         features = [fuse(pyramid, where) for fuse, where in zip(self.fusion, coordinates)]
         for level in reversed(range(len(self.decoder))):
             features[level] = self.decoder[level](features[level + 1], features[level], coordinates[level])

@@ -37,10 +37,14 @@ def halved(features: Tensor) -> Tensor:
     return F.avg_pool2d(features, 2, ceil_mode=True)
 
 
+def is_making_graph() -> bool:
+    return torch.jit.is_tracing() or torch.compiler.is_exporting()
+
+
 def bilinear(features: Tensor, size: tuple[int, ...]) -> Tensor:
     if features.shape[-2:] == size:
         return features
-    if features.shape[1] > 3 or not (torch.jit.is_tracing() or torch.compiler.is_exporting()):
+    if features.shape[1] > 3 or not is_making_graph():
         return F.interpolate(features, size, mode="bilinear")
     # OpenVINO works along channels, and takes 8 times as long for so few. So rows, then columns, stand in for them.
     channels = features.shape[1]
