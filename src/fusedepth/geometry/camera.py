@@ -1,6 +1,7 @@
 """Ideal cameras and rectified rigs. The centre of the top left pixel is (0, 0), as in OpenCV."""
 
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -51,6 +52,12 @@ class Camera:
         """fx / width, which is q times depth."""
         return self.fx / self.width
 
+    def pixels_of(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """(..., 3) points -> their columns, their rows, and whether they are in the picture."""
+        z = np.maximum(points[..., 2], 1e-6)
+        columns, rows = points[..., 0] / z * self.fx + self.cx, points[..., 1] / z * self.fy + self.cy
+        return columns, rows, (columns >= 0) & (columns <= self.width - 1) & (rows >= 0) & (rows <= self.height - 1)
+
     def resized(self, size: Size) -> "Camera":
         if size == self.size:
             return self
@@ -75,6 +82,13 @@ class Camera:
         """
         left, top = (-0.5 - self.cx) * 2 / (self.width * zoom), (-0.5 - self.cy) * 2 / (self.height * zoom)
         return left, left + 2 / zoom, top, top + 2 / zoom
+
+
+@lru_cache(4)
+def ray_map(camera: Camera) -> np.ndarray:
+    """Each pixel's (H, W, 3) float32 direction, with z = 1. Shared, so not to be changed."""
+    rows, columns = np.indices((camera.height, camera.width), np.float32)
+    return np.dstack([(columns - camera.cx) / camera.fx, (rows - camera.cy) / camera.fy, np.ones_like(rows)])
 
 
 @dataclass(frozen=True)

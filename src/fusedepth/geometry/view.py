@@ -142,6 +142,11 @@ class View:
         points = rays @ (self.camera.matrix @ np.reshape(self.rotation, (3, 3))).T
         return points[..., :2] / np.maximum(points[..., 2:], 1e-6), points[..., 2]
 
+    def raw_pixels(self, pixels: np.ndarray) -> np.ndarray:
+        """(N, M, 2) float32 pixels of the camera -> those of the lens."""
+        shrunk = pixels if self.is_resize else _sample(self.source_pixels, pixels)
+        return (shrunk + 0.5) * np.divide(self.lens.camera.size, self.shrunk_size) - 0.5
+
     @cached_property
     def way_back(self) -> tuple[np.ndarray, np.ndarray]:
         """For each of the lens's pixels: its (H, W, 2) place in the camera, and (H, W) z_lens / z_camera.
