@@ -17,7 +17,7 @@ LAYERS = [
     "media",
     "calibration",
     "recordings network",
-    "model",
+    "model odometry",
     "hints",
     "inspection",
     "dataset prediction exporting",

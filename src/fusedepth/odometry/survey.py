@@ -1,0 +1,67 @@
+"""What one camera's recording gives to learn from: key frames, each with the way to its partners."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from fusedepth.geometry.motion import Motion
+from fusedepth.odometry.walk import Step
+
+PARTNERS = 2  # on either side. The nearer sees near things, and the farther measures far ones
+BLURRED = 0.55  # of the sharpness of the key frames around it
+
+
+class Key(NamedTuple):
+    frame: int
+    partners: tuple[tuple[int, Motion], ...]
+    """Other frames, each with the motion to it in the footage's unit. The first is the best to match with."""
+
+
+@dataclass(frozen=True)
+class Survey:
+    keys: list[Key]
+    ground: np.ndarray | None
+    """The plane that a driven camera moves along, in that unit."""
+    usable: float
+    """The share of the footage that gives hints."""
+    length: float
+    """Of the path, in that unit."""
+    is_sampled: bool
+    """Both figures come from a part of the footage."""
+
+
+def keys_of(steps: list[Step], lengths: np.ndarray) -> list[Key]:
+    """A frame that is blurred, or that no step of known length touches, is left out."""
+    sharpness = np.array([step.sharpness for step in steps])
+    blurred = {
+        step.second
+        for at, step in enumerate(steps)
+        if step.sharpness < BLURRED * np.median(sharpness[max(0, at - 5) : at + 6])
+    }
+    moves = [(step, step.motion.scaled(length)) for step, length in zip(steps, lengths) if np.isfinite(length)]
+    onward = {step.first: (step.second, motion) for step, motion in moves}
+    back = {step.second: (step.first, motion.reversed()) for step, motion in moves}
+
+    keys = []
+    for frame in sorted({*onward, *back} - blurred):
+        partners = []
+        for links in (back, onward):
+            at, motion = frame, Motion(np.eye(3), np.zeros(3))
+            for turn in range(PARTNERS):
+                if at in links:
+                    at, motion = links[at][0], motion.then(links[at][1])
+                    # A partner that stands behind sees all of this frame.
+                    partners += [((turn, motion.heading[2]), at, motion)] * (at not in blurred)
+        if partners:
+            keys.append(Key(frame, tuple(one[1:] for one in sorted(partners, key=lambda one: one[0]))))
+    return keys
+
+
+def thinned(keys: list[Key], most: int) -> list[Key]:
+    """About `most` frames' worth, in short stretches spread evenly, so that few frames serve only as partners."""
+    if len(keys) <= most:
+        return keys
+    size = min(8, most)
+    starts = np.linspace(0, len(keys) - size, max(1, most // (size + 2 * PARTNERS))).astype(int)
+    return [key for start in starts for key in keys[start : start + size]]
