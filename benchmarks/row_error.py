@@ -13,7 +13,7 @@ import numpy as np
 
 from fusedepth.demo.scenes import STREET_RIG, save_scenes, street
 from fusedepth.hints.matching import match_densely
-from fusedepth.inspection.footage import inspect_source
+from fusedepth.inspection import inspect_source
 from fusedepth.media.images import grey
 from fusedepth.recordings.source import Source
 

@@ -10,7 +10,7 @@ from test_check import RAW, save
 
 import fusedepth
 from fusedepth import UserError
-from fusedepth.inspection.footage import inspect_source
+from fusedepth.inspection import inspect_source
 from fusedepth.media.images import decode_image, images_in
 from fusedepth.model.camera_options import CameraOptions
 from fusedepth.recordings.source import Source

@@ -19,7 +19,7 @@ from fusedepth.demo.render import render
 from fusedepth.demo.scenes import street
 from fusedepth.errors import UserError
 from fusedepth.geometry.view import Lens, resize
-from fusedepth.inspection.footage import inspect_source
+from fusedepth.inspection import inspect_source
 from fusedepth.media.images import encode_image, write_image
 from fusedepth.recordings import open_recordings
 from fusedepth.recordings.lists import read_list

@@ -6,15 +6,16 @@ from typing import Any, Unpack
 
 from fusedepth.api.options import PathLike, RecordingOptions, public_call, source_of
 from fusedepth.errors import UserError
-from fusedepth.inspection.footage import inspect_source, raise_faults
+from fusedepth.inspection import inspect_source
+from fusedepth.inspection.footage import raise_faults
 from fusedepth.inspection.picture import is_free_for_picture, save_check_picture
 from fusedepth.inspection.summary import Figures, figures, summary_text
 from fusedepth.progress import Listener, say, say_some
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class CheckResult(Figures):
-    """The largest recording's figures, but all the pairs and the worst row error. It prints as the summary."""
+    """The largest recording's figures, but all the pairs and path, and the worst row error. Prints as the summary."""
 
     recordings: tuple[Figures, ...]
     summary: str = field(repr=False)
@@ -53,6 +54,7 @@ def check(
         overall = replace(
             max(each, key=lambda one: one.pairs),
             pairs=sum(one.pairs for one in each),
-            row_error_px=max(one.row_error_px for one in each),
+            row_error_px=max((one.row_error_px for one in each if one.row_error_px is not None), default=None),
+            path_length_m=sum(one.path_length_m or 0 for one in each) or None,
         )
         return CheckResult(**vars(overall), recordings=each, summary=summary)

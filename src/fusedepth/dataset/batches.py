@@ -108,12 +108,13 @@ class PairLoader:
 
     def _sample(self, index: int, draw: Draw) -> tuple[np.ndarray, ...]:
         pair, hints = self.examples.pairs[index], self.examples.hints
-        sides = [1, 0][: self.views] if draw.swap else [0, 1][: self.views]
+        sides = ([1, 0] if draw.swap and pair.part.keys is None else [0, 1])[: self.views]
 
         def oriented(maps: np.ndarray, count: int = 2) -> np.ndarray:
             # OpenCV flips many times as fast as NumPy copies backwards, but only knows integers of every width.
             bits = maps.view(f"u{maps.itemsize}")
-            turned = [cv2.flip(bits[side], 1) if draw.mirror else bits[side] for side in sides[:count]]
+            chosen = [bits[side % len(bits)] for side in sides[:count]]
+            turned = [cv2.flip(one, 1) if draw.mirror else one for one in chosen]
             return np.stack(turned).view(maps.dtype)
 
         valid, rig = oriented(pair.part.scene.valid), draw.applied_to(pair.part.scene.rig)

@@ -40,6 +40,8 @@ def readable_pairs(parts: list[Part], thin: bool) -> list[Pair]:
     for part in parts:
         thumbnails, last = np.array(part.records["thumbnail"]), None
         for row in np.flatnonzero(part.records["problem"] == b"").tolist():
+            if part.keys is not None and row not in part.keys:
+                continue
             if not (thin and last is not None and repeats(thumbnails[row], thumbnails[last])):
                 pairs.append(Pair(part, row))
                 last = row
@@ -74,11 +76,12 @@ def with_hints(
 ) -> Examples:
     """The first pairs, as many as `Store.records` allows."""
     scenes = {pair.part.key: pair.part.scene for pair in pairs}.values()
-    facts = [fact for one in scenes for fact in (one.rig, one.max_parallax, one.far_m, one.matching_valid)]
+    facts = [fact for one in scenes for fact in (one.rig, one.max_parallax, one.far_m, one.matching_valid, one.ground)]
+    facts += [motion.shift for pair in pairs if pair.part.keys for _, motion in pair.part.keys[pair.row].partners]
     key = key_of(source.key, [(pair.part.key, pair.row) for pair in pairs], *facts)
 
     def record(pair: Pair) -> tuple:
-        hints = source(pair.part.scene, pair.record["images"], pair.record["greys"])
+        hints = source(pair.part.scene, pair.part.shot(pair.row))
         return hints.q, np.rint(hints.weight * WEIGHT_STEPS), hints.sky
 
     def make_from(start: int) -> Records:

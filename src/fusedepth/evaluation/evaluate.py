@@ -15,7 +15,8 @@ from fusedepth.evaluation.request import Request
 from fusedepth.evaluation.scoring import Result, predicted
 from fusedepth.evaluation.stereo import MatchedFootage
 from fusedepth.evaluation.subjects import ModelSubject, Subject
-from fusedepth.inspection.footage import inspect_source, raise_faults
+from fusedepth.inspection import inspect_source
+from fusedepth.inspection.footage import raise_faults
 from fusedepth.media.images import decode_image, eight_bit
 from fusedepth.model.camera_options import CameraOptions
 
@@ -75,7 +76,9 @@ def exam_for(request: Request) -> Exam:
     if request.protocol in KITTI_PROTOCOLS:
         return Exam(title, benchmark.frames(), cameras)
 
-    footage = inspect_source(source)
+    footage = inspect_source(source, tracked=1)
+    if clips := [one.recording.name for one in footage if one.recording.is_one_camera]:
+        raise UserError(f"{clips[0]}: these are one camera's frames, and --protocol stereo needs both. Pass --right.")
     raise_faults(footage)
     unscaled = [one.recording.name for one in footage if not one.is_metric]
     if unscaled and (request.max_depth or not request.median_scaling):
@@ -90,7 +93,7 @@ def exam_for(request: Request) -> Exam:
 def evaluation_report(request: Request, exam: Exam, subjects: list[Subject], results: list[Result]) -> Report:
     rig = [
         f"{subject.name}: trained on {lens.width}x{lens.height} frames, focal length {lens.fx:.1f} px, "
-        f"baseline {camera.baseline_m:.4f} m"
+        + (f"baseline {camera.baseline_m:.4f} m" if camera.baseline_m else "one camera")
         for subject in subjects
         if isinstance(subject, ModelSubject) and subject.model.info.is_metric
         for camera in subject.model.info.cameras[:1]

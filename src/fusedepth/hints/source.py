@@ -7,10 +7,11 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from fusedepth.geometry.camera import Rig
+from fusedepth.geometry.motion import Motion
 
 
 class Hints(NamedTuple):
-    """Each is (2, H, W): the left and the right view, at the network's size."""
+    """Each is (V, H, W): the left and the right view, or one camera's, at the network's size."""
 
     q: np.ndarray
     weight: np.ndarray
@@ -33,6 +34,19 @@ class Scene:
     """The largest q * baseline to expect."""
     far_m: float
     """A tenth of the recording's features are farther than this. 0 without a calibration."""
+    ground: np.ndarray | None = None
+    """The plane that one camera drives on, as inverse depth along a ray."""
+
+
+class Shot(NamedTuple):
+    """A stereo pair, or one camera's frame with its partners."""
+
+    images: np.ndarray
+    """(V, H, W, 3) RGB, of the pair's two views or of the one frame."""
+    greys: np.ndarray
+    """(N, h, w) at the size for matching: the same views, and then the partners."""
+    motions: tuple[Motion, ...] = ()
+    """To each partner."""
 
 
 class HintSource(Protocol):
@@ -40,5 +54,4 @@ class HintSource(Protocol):
     def key(self) -> Hashable:
         """Equal only where the hints are, since they are cached by it."""
 
-    def __call__(self, scene: Scene, images: np.ndarray, greys: np.ndarray) -> Hints:
-        """From a pair's (2, H, W, 3) RGB views, and its (2, h, w) grey ones at the size for matching."""
+    def __call__(self, scene: Scene, shot: Shot) -> Hints: ...

@@ -6,8 +6,8 @@ import cv2
 import numpy as np
 
 from fusedepth.geometry.camera import Camera
-from fusedepth.hints.source import Hints, Scene
-from fusedepth.hints.stereo import StereoHints
+from fusedepth.hints.measured import MeasuredHints
+from fusedepth.hints.source import Hints, Scene, Shot
 from fusedepth.model.model import Model
 from fusedepth.model.routes import CameraChoice
 
@@ -21,21 +21,21 @@ class TeacherHints:
 
     teacher: Model
     teacher_key: str
-    stereo: StereoHints
+    measured: MeasuredHints
     familiar: list[bool] = field(default_factory=list)
     """For each view so far. The teacher has no say in the others: a street's would put sky on a ceiling."""
 
     @property
     def key(self) -> tuple[str, str]:
-        return self.teacher_key, self.stereo.key
+        return self.teacher_key, self.measured.key
 
-    def __call__(self, scene: Scene, images: np.ndarray, greys: np.ndarray) -> Hints:
-        matched = self.stereo(scene, images, greys)
-        taught = np.stack(list(map(self._q, images, greys, (scene.rig.left, scene.rig.right))))
-        is_taught = scene.valid & np.isfinite(taught)
-        for q, known, measured in zip(taught, is_taught & (matched.weight > 0) & ~matched.sky, matched.q):
+    def __call__(self, scene: Scene, shot: Shot) -> Hints:
+        matched = self.measured(scene, shot)
+        taught = np.stack(list(map(self._q, shot.images, shot.greys, (scene.rig.left, scene.rig.right))))
+        is_taught = scene.valid[: len(taught)] & np.isfinite(taught)
+        for q, known, found in zip(taught, is_taught & (matched.weight > 0) & ~matched.sky, matched.q):
             if known.mean() > MIN_MATCHED:
-                q *= np.median(measured[known] / q[known])
+                q *= np.median(found[known] / q[known])
         is_taught &= ~matched.sky & (matched.q * MAX_RATIO < taught)
         return Hints(np.where(is_taught, taught, matched.q), np.where(is_taught, 1, matched.weight), matched.sky)
 

@@ -38,21 +38,22 @@ def save_check_picture(path: Path, footage: list[Footage]) -> bool:
 
 
 def check_picture(footage: list[Footage]) -> np.ndarray:
-    """One rectified pair for each recording, faulty ones first, with row lines and stereo distances."""
+    """One rectified pair or frame for each recording, faulty ones first, with row lines and measured distances."""
     shown = sorted(footage, key=lambda one: one.fault is None)[:MAX_LISTED]
     return np.vstack([_annotated_pair(one) for one in shown])
 
 
 def _annotated_pair(footage: Footage) -> np.ndarray:
     (frames, pixels), rig = footage.example, footage.rig
-    scale = PICTURE_VIEW_WIDTH / rig.left.width
-    size = PICTURE_VIEW_WIDTH, round(rig.left.height * scale)
+    width = 2 * PICTURE_VIEW_WIDTH // len(frames)
+    scale = width / rig.left.width
+    size = width, round(rig.left.height * scale)
     picture = np.hstack(
         [resize(view.resample(frame), size) for view, frame in zip(footage.rectification.views(), frames)]
     )
-    picture[FIRST_LINE::40] = picture[FIRST_LINE::40] // 2 + np.array([0, 127, 0], np.uint8)
+    lines = slice(FIRST_LINE, None, 40 if len(frames) > 1 else len(picture))
+    picture[lines] = picture[lines] // 2 + np.array([0, 127, 0], np.uint8)
 
-    pixels = footage.agreement.on_row(pixels)
     disparity_px = pixels[:, 0, 0] - pixels[:, 1, 0]
     cells = (pixels[:, 0] * scale // (150, 80)) @ (1, 100)
     for cell in np.unique(cells):
@@ -62,7 +63,7 @@ def _annotated_pair(footage: Footage) -> np.ndarray:
         if len(members) < 3 or not np.isfinite(depth_m):
             continue
         left, right = np.rint(pixels[match] * scale + [(0, 0), (size[0], 0)]).astype(int).tolist()
-        for point in (left, right):
+        for point in (left, right)[: len(frames)]:
             cv2.circle(picture, point, 4, (255, 220, 0), 2, cv2.LINE_AA)
         text = f"{depth_m:.3g} m" if footage.is_metric else f"{disparity_px[match]:.1f} px"
         write_label(picture, text, (left[0] + 9, left[1] - 4))

@@ -55,16 +55,18 @@ def take_sample(recording: Recording, count: int) -> Sample:
     pairs = [result for result in results if not isinstance(result, str)]
     if not pairs:
         raise UserError(f"{recording.name}: none of the pairs tried can be read. For example, {results[0]}")
-    sizes = Counter((frame_size(left), frame_size(right)) for left, right in pairs).most_common(1)[0][0]
-    if sizes[0] != sizes[1] or min(sizes[0]) < MIN_SIDE:
+    sizes = Counter(tuple(map(frame_size, pair)) for pair in pairs).most_common(1)[0][0]
+    if min(sizes[0]) < MIN_SIDE:
+        raise UserError(f"{recording.name}: frames of {size_text(sizes[0])} need at least {MIN_SIDE} pixels a side.")
+    if sizes[0] != sizes[-1]:
         raise UserError(
             f"{recording.name}: the left frames are {size_text(sizes[0])} and the right ones "
-            f"{size_text(sizes[1])}. They must have one size, of at least {MIN_SIDE} pixels a side."
+            f"{size_text(sizes[1])}. They must have one size."
         )
     pairs = [pair for pair in pairs if tuple(map(frame_size, pair)) == sizes]
     white = white_level(frame for pair in pairs for frame in pair)
     unreadable = [result for result in results if isinstance(result, str)]
-    return Sample([(eight_bit(left, white), eight_bit(right, white)) for left, right in pairs], white, unreadable)
+    return Sample([tuple(eight_bit(frame, white) for frame in pair) for pair in pairs], white, unreadable)
 
 
 def read_masks(paths: tuple[Path, ...], recording: Recording, size: Size) -> list[np.ndarray]:

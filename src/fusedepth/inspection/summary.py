@@ -7,6 +7,8 @@ import numpy as np
 from fusedepth.geometry.camera import Size, size_text
 from fusedepth.geometry.whole_picture import whole_picture
 from fusedepth.inspection.footage import Footage
+from fusedepth.inspection.moving import MovingFootage
+from fusedepth.inspection.stereo import StereoFootage
 
 TRUSTED_DISPARITY_PX = 2.5  # matching is good to a quarter of a pixel, which is a tenth of this
 MAX_LISTED = 6
@@ -14,77 +16,109 @@ MAX_LISTED = 6
 
 @dataclass(frozen=True)
 class Figures:
-    """Lengths are None without a calibration, and the scene's figures None after a fault."""
+    """Lengths are None without metres, the scene's figures after a fault, and those of the other kind of footage."""
 
     name: str
     pairs: int
+    """Or one camera's frames."""
     size: Size
     focal_px: float | None
-    baseline_m: float | None
-    row_error_px: float
-    disparity_px: tuple[float, float] | None
-    trusted_depth_m: tuple[float, float] | None
-    """The range that the rig can measure."""
-    exposure_ratio: float
+    cameras: int = 2
+    baseline_m: float | None = None
+    row_error_px: float | None = None
+    disparity_px: tuple[float, float] | None = None
+    trusted_depth_m: tuple[float, float] | None = None
+    """The range that the footage can measure."""
+    exposure_ratio: float | None = None
+    usable_share: float | None = None
+    path_length_m: float | None = None
+    scale_source: str | None = None
+    height_m: float | None = None
+    """Of one camera above the ground, where that is steady."""
 
 
 def figures(footage: Footage) -> Figures:
-    rig, width = footage.rig, footage.rig.left.width
-    measured, metric = footage.fault is None, footage.is_metric
-    disparity_px = depth_m = None
-    if measured:
-        far, near = ((footage.parallax(at) - rig.offset) * width for at in (0.02, 0.98))
-        disparity_px = far, near
-    if measured and metric:
+    rig, recording, metric = footage.rig, footage.recording, footage.is_metric
+    width, depth_m = rig.left.width, None
+    if metric and not footage.fault:
         focal_baseline = rig.left.fx * rig.baseline_m
-        depth_m = focal_baseline / (footage.max_parallax * width), focal_baseline / TRUSTED_DISPARITY_PX
-    return Figures(
-        name=footage.recording.name,
-        pairs=len(footage.recording.pairs),
-        size=footage.rectification.frame_size,
+        finest = TRUSTED_DISPARITY_PX * (
+            width / footage.tracked.camera.width if isinstance(footage, MovingFootage) else 1
+        )
+        depth_m = focal_baseline / (footage.max_parallax * width), focal_baseline / finest
+    both = Figures(
+        recording.name, len(recording.pairs), footage.rectification.frame_size, rig.left.fx, trusted_depth_m=depth_m
+    )
+    if isinstance(footage, MovingFootage):
+        survey = footage.survey
+        return replace(
+            both,
+            cameras=1,
+            usable_share=survey.usable,
+            path_length_m=survey.length if metric else None,
+            scale_source=footage.scale_source,
+            height_m=1 / float(np.linalg.norm(survey.ground)) if metric and survey.ground is not None else None,
+        )
+    assert isinstance(footage, StereoFootage)
+    far, near = (0, 0) if footage.fault else ((footage.parallax(at) - rig.offset) * width for at in (0.02, 0.98))
+    return replace(
+        both,
         focal_px=rig.left.fx if metric else None,
         baseline_m=rig.baseline_m if metric else None,
         row_error_px=footage.agreement.row_error_px,
-        disparity_px=disparity_px,
-        trusted_depth_m=depth_m,
+        disparity_px=None if footage.fault else (far, near),
         exposure_ratio=footage.exposure_ratio,
     )
 
 
 def describe_footage(footage: Footage) -> list[str]:
-    recording, rig, values = footage.recording, footage.rig, figures(footage)
-    kind = "rectified"
-    is_raw = not footage.rectification.views(whole_picture(footage.rectification))[0].is_resize
-    if is_raw:
-        kind = "raw fisheye" if footage.rectification.lenses[0].fisheye else "raw"
+    recording, values = footage.recording, figures(footage)
+    view = footage.rectification.views(whole_picture(footage.rectification))[0]
+    kind = "rectified" if view.is_resize else "raw fisheye" if view.lens.fisheye else "raw"
     bits = f"{footage.white_level.bit_length()}-bit" if footage.white_level else None
+    noun, kind = ("frames", "one camera") if recording.is_one_camera else ("pairs", kind)
     details = ", ".join(filter(None, (kind, recording.layout, bits)))
-    lines = [
-        f"{recording.name}: {len(recording.pairs)} pairs of {size_text(footage.rectification.frame_size)} ({details})"
-    ]
-    if footage.is_metric:
-        origin = ", ".join(document.path.name for document in recording.calibration) or "the options"
-        lines.append(f"baseline {rig.baseline_m:.4f} m, focal length {rig.left.fx:.1f} px, from {origin}")
-    else:
-        lines.append("no calibration: the model will give relative disparity, not metres")
-    measures = [f"row error {footage.agreement.row_error_px:.2f} px"]
-    if values.disparity_px:
-        measures.append("disparity {:.0f} to {:.0f} px".format(*values.disparity_px))
-    if values.trusted_depth_m:
-        measures.append("the rig can measure from {:.1f} to {:.0f} m".format(*values.trusted_depth_m))
-    measures.append(f"exposure mismatch {footage.exposure_ratio - 1:+.0%}")
-    lines.append(", ".join(measures))
+    lines = [f"{recording.name}: {len(recording.pairs)} {noun} of {size_text(values.size)} ({details})"]
+    lines += _motion_lines(footage, values) if isinstance(footage, MovingFootage) else _rig_lines(footage, values)
     if footage.masks:
         lines.append(f"the mask hides {np.mean(footage.masks[0] == 0):.0%} of the left frame")
-    if is_raw:
-        view = footage.rectification.views(whole_picture(footage.rectification))[0]
+    if not view.is_resize:
         z_ratio = replace(view, lens=view.lens.resized((64, 64))).way_back[1]
         lines.append(f"a model will give depth for {np.isfinite(z_ratio).mean():.0%} of the left frame")
     return [*lines, *recording.notes, *footage.notes]
 
 
+def _rig_lines(footage: Footage, values: Figures) -> list[str]:
+    origin = ", ".join(document.path.name for document in footage.recording.calibration) or "the options"
+    metres = "no calibration: the model will give relative disparity, not metres"
+    if footage.is_metric:
+        metres = f"baseline {values.baseline_m:.4f} m, focal length {values.focal_px:.1f} px, from {origin}"
+    measures = [f"row error {values.row_error_px:.2f} px"]
+    if values.disparity_px:
+        measures.append("disparity {:.0f} to {:.0f} px".format(*values.disparity_px))
+    if values.trusted_depth_m:
+        measures.append("the rig can measure from {:.1f} to {:.0f} m".format(*values.trusted_depth_m))
+    return [metres, ", ".join([*measures, f"exposure mismatch {(values.exposure_ratio or 1) - 1:+.0%}"])]
+
+
+def _motion_lines(footage: MovingFootage, values: Figures) -> list[str]:
+    about = "about " * footage.survey.is_sampled
+    lines = [f"focal length {values.focal_px:.1f} px, {footage.lens_origin}"]
+    lines.append(f"{about}{footage.survey.usable:.0%} of the footage is usable")
+    if not footage.is_metric:
+        lines.append("no --poses, --speed or --height: the model will give relative disparity, not metres")
+    elif not footage.fault:
+        lines.append(f"scale from {values.scale_source}: the path is {about}{values.path_length_m:.1f} m long")
+        lines[-1] += f", {values.height_m:.2f} m above the ground" if values.height_m else ""
+    if (share := np.mean(footage.overlays == 0)) > 0.002:
+        lines.append(f"{share:.0%} of the frame travels with the camera and teaches nothing; --mask would make it NaN")
+    return lines
+
+
 def summary_text(footage: list[Footage]) -> str:
     blocks = ["\n  ".join(describe_footage(one)) for one in footage[:MAX_LISTED]]
     if len(footage) > 1:
-        blocks.append(f"In all: {sum(len(one.recording.pairs) for one in footage)} pairs from {len(footage)} rigs.")
+        has_clips = any(one.recording.is_one_camera for one in footage)
+        nouns = f"frames from {len(footage)} recordings" if has_clips else f"pairs from {len(footage)} rigs"
+        blocks.append(f"In all: {sum(len(one.recording.pairs) for one in footage)} {nouns}.")
     return "\n".join(blocks)

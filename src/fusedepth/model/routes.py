@@ -22,7 +22,8 @@ class TrainedCamera:
     view: View
     """From the left frames that `train` was given to the network's input."""
     rectified: Camera
-    baseline_m: float
+    baseline_m: float | None
+    """None for one camera."""
     white_level: int | None
     layout: Layout | None = None
     """How each frame held both views, if it did."""

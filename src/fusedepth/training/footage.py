@@ -2,15 +2,20 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from fusedepth.errors import UserError
 from fusedepth.geometry.camera import Rig
 from fusedepth.geometry.whole_picture import whole_picture
-from fusedepth.inspection.footage import Footage, inspect_source, raise_faults
+from fusedepth.inspection import inspect_source
+from fusedepth.inspection.footage import Footage, raise_faults
 from fusedepth.inspection.summary import summary_text
 from fusedepth.progress import say
 from fusedepth.recordings.source import Source
 from fusedepth.training.config import Config
 from fusedepth.training.request import Request
+
+TRACKED_A_MINUTE, TRACKED = 200, (300, 5000)  # one camera's frames
 
 
 @dataclass(frozen=True)
@@ -25,14 +30,21 @@ class Recordings:
 
 
 def checked_recordings(request: Request) -> Recordings:
-    training = sorted(inspect_source(request.source), key=lambda one: -len(one.recording.pairs))
+    tracked = np.clip((request.config.minutes or np.inf) * TRACKED_A_MINUTE, *TRACKED)
+    training = sorted(inspect_source(request.source, tracked), key=lambda one: -len(one.recording.pairs))
     validation = inspect_source(_validation_source(request)) if request.validation else []
     footage = training + validation
     raise_faults(footage)
     say(summary_text(footage))
     if len({one.is_metric for one in footage}) > 1:
-        name = next(one.recording.name for one in footage if not one.is_metric)
-        raise UserError(f"{name}: has no calibration, but other recordings do. Give it one, or leave it out.")
+        unscaled = next(one.recording for one in footage if not one.is_metric)
+        name, lack = unscaled.name, "has no source of scale" if unscaled.is_one_camera else "has no calibration"
+        raise UserError(f"{name}: {lack}, but other recordings have metres. Give it one, or leave it out.")
+    if not request.config.loss.hints and (clips := [one for one in footage if one.recording.is_one_camera]):
+        raise UserError(
+            f"{clips[0].recording.name}: is one camera's, and this recipe learns only by warping stereo pairs. "
+            "Choose another --preset."
+        )
     trained_on = {path.resolve() for one in training for path in one.recording.files} if validation else set()
     if shared := [path for one in validation for path in one.recording.files if path.resolve() in trained_on]:
         raise UserError(f"{shared[0]}: is in the training footage too. Give --validation footage of its own.")
@@ -45,5 +57,5 @@ def _validation_source(request: Request) -> Source:
     if request.validation.suffix.lower() == ".toml":
         return Source(data=request.validation)
     return request.source.model_copy(
-        update={"data": request.validation} | dict.fromkeys(("right", "list", "time_offset"))
+        update={"data": request.validation} | dict.fromkeys(("right", "list", "time_offset", "poses", "speed"))
     )

@@ -18,7 +18,7 @@ from fusedepth.dataset.store import GB, Store
 from fusedepth.dataset.variety import most_varied_first
 from fusedepth.errors import UserError
 from fusedepth.geometry.camera import Size
-from fusedepth.hints.stereo import StereoHints
+from fusedepth.hints.measured import MeasuredHints
 from fusedepth.parallel import CORES
 from fusedepth.progress import say, say_some
 from fusedepth.training.config import Config
@@ -79,7 +79,7 @@ def gather(
     parts = _cached(readers[:count], min(amounts.sampled or math.inf, _fitting(readers, config)), store)
     chosen = _cached(readers[count:], MAX_VALIDATION_PAIRS, store) if recordings.validation else []
     pairs, judged, is_held_out = _split(parts, chosen, config)
-    validation = with_hints(judged, StereoHints(), store, len(judged))
+    validation = with_hints(judged, MeasuredHints(), store, len(judged))
 
     training, views = Examples(pairs, None), None
     if config.loss.hints:
@@ -115,7 +115,7 @@ def _fitting(readers: list[PairReader], config: Config) -> float:
 def _split(parts: list[Part], chosen: list[Part], config: Config) -> tuple[list[Pair], list[Pair], bool]:
     """The pairs to train on, the most varied first; those to judge by; and whether the two are apart."""
     pairs = readable_pairs(parts, config.thin)
-    if repeats := sum(int((part.records["problem"] == b"").sum()) for part in parts) - len(pairs):
+    if repeats := len(readable_pairs(parts, thin=False)) - len(pairs):
         say(f"Left out {repeats} near-identical pairs.")
     looks = dataset.looks(pairs)
     kept, held = hold_out(looks, dataset.sequences(pairs), 0 if chosen else config.holdout)
@@ -134,9 +134,9 @@ def _split(parts: list[Part], chosen: list[Part], config: Config) -> tuple[list[
 def _cached(readers: list[PairReader], most: float, store: Store) -> list[Part]:
     """Past `most` pairs, each recording is sampled evenly."""
     recordings = [reader.footage.recording for reader in readers]
-    paired = sum(len(recording.pairs) for recording in recordings)
+    paired = sum(reader.count for reader in readers)
     share = min(1.0, most / paired)
-    parts = [reader.cached(max(1, int(share * len(one.pairs))), store) for reader, one in zip(readers, recordings)]
+    parts = [reader.cached(max(1, int(share * reader.count)), store) for reader in readers]
 
     unpaired = [message for recording in recordings for message in recording.skipped]
     unreadable = [text.decode(errors="replace") for part in parts for text in part.records["problem"] if text]
@@ -148,6 +148,6 @@ def _cached(readers: list[PairReader], most: float, store: Store) -> list[Part]:
             f"{recordings[0].name}: more than half of the frames ({bad} of {paired + len(unpaired)}) are "
             "missing or unreadable. Check the paths, and that the copy is complete."
         )
-    if tried < paired:
+    if share < 1:
         say(f"Sampled {tried} of {paired} pairs evenly, to fit --cache-gb and --minutes.")
     return parts

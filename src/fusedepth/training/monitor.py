@@ -29,9 +29,10 @@ class Monitor:
     def validated(self, result: Validation, progress: float, examples: list[Judged]) -> None:
         self.start = time.monotonic(), result.step, progress  # so that rates forget the time spent compiling
         self.validation = f", validation error {result.match_error:.3f}"
+        rebuilt = f"reconstruction {result.reconstruction:.4f}  " * bool(result.reconstruction)
         say(
             f"{progress:4.0%}  step {result.step}  loss {result.loss:.3f}  validation error {result.match_error:.3f}  "
-            f"reconstruction {result.reconstruction:.4f}  {self.images_per_s:.1f} images/s  "
+            f"{rebuilt}{self.images_per_s:.1f} images/s  "
             f"{self.left_s // 60:.0f}:{self.left_s % 60 // 1:02.0f} left"
         )
         curves = {

@@ -8,8 +8,8 @@ import torch
 
 from fusedepth.errors import UserError
 from fusedepth.hardware import lanes
+from fusedepth.hints.measured import MeasuredHints
 from fusedepth.hints.source import HintSource
-from fusedepth.hints.stereo import StereoHints
 from fusedepth.hints.teacher import TeacherHints
 from fusedepth.model.loading import load, locate_model
 from fusedepth.progress import warn
@@ -39,9 +39,9 @@ def teacher_request(request: Request) -> Request | None:
 @contextmanager
 def hint_source(config: Config, device: torch.device) -> Iterator[HintSource]:
     """To be called from as many threads as there are cores."""
-    stereo = StereoHints(config.loss.thin_weight)
+    measured = MeasuredHints(config.loss.thin_weight)
     if not config.teacher:
-        yield stereo
+        yield measured
         return
     path = locate_model(config.teacher)
     if path.suffix.lower() == ".onnx":
@@ -49,7 +49,7 @@ def hint_source(config: Config, device: torch.device) -> Iterator[HintSource]:
     teacher = load(path, device=str(device), precision=config.precision, openvino=False)  # one runtime, so hints repeat
     with path.open("rb") as file:
         key = hashlib.file_digest(file, "sha256").hexdigest()
-    source = TeacherHints(teacher, key, stereo)
+    source = TeacherHints(teacher, key, measured)
     with lanes(device, torch.get_num_threads()):
         yield source
     if count := source.familiar.count(False):

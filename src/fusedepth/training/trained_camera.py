@@ -18,7 +18,7 @@ def trained_camera(footage: Footage, rig: Rig, valid: np.ndarray) -> TrainedCame
     return TrainedCamera(
         view,
         footage.rig.left,
-        footage.rig.baseline_m,
+        None if footage.recording.is_one_camera else footage.rig.baseline_m,
         footage.white_level,
         layout,
         swapped=layout is not None and footage.recording.swapped,

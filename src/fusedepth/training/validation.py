@@ -34,6 +34,7 @@ class Validation(BaseModel):
     match_error: float
     """Abs Rel against left-right-checked stereo matching."""
     reconstruction: float
+    """0 for one camera, which has no other view to rebuild from."""
     spread: float
     """The standard deviation of log depth within an image."""
     saturated: float
@@ -42,7 +43,7 @@ class Validation(BaseModel):
     @property
     def score(self) -> float:
         """Lower is better. The geometric mean weighs equal relative gains in the two errors equally."""
-        return (self.match_error * self.reconstruction) ** 0.5
+        return (self.match_error * (self.reconstruction or self.match_error)) ** 0.5
 
 
 class Judged(NamedTuple):

@@ -10,7 +10,7 @@ import numpy as np
 from fusedepth.dataset.batches import Batch, PairLoader, Share
 from fusedepth.dataset.dataset import WEIGHT_STEPS, Examples, Pair, hints_type
 from fusedepth.dataset.features import CropLoader
-from fusedepth.hints.stereo import StereoHints
+from fusedepth.hints.measured import MeasuredHints
 from fusedepth.parallel import parallel_map
 from fusedepth.training.losses import hints_like
 from fusedepth.training.run import Run
@@ -64,9 +64,7 @@ def _spread(count: int, most: int) -> list[int]:
 
 
 def _matched(pairs: list[Pair]) -> Examples:
-    found = parallel_map(
-        lambda pair: StereoHints()(pair.part.scene, pair.record["images"], pair.record["greys"]), pairs
-    )
+    found = parallel_map(lambda pair: MeasuredHints()(pair.part.scene, pair.part.shot(pair.row)), pairs)
     records = [(hints.q, hints.weight * WEIGHT_STEPS, hints.sky) for hints in found]
     return Examples(pairs, np.array(records, hints_type(pairs[0].part.scene.rig.left.size)))
 

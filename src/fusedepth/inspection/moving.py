@@ -1,0 +1,167 @@
+"""One camera's footage: its lens settled, its motion found, and its scale set."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from fusedepth.calibration.formats import single_camera
+from fusedepth.errors import UserError
+from fusedepth.geometry.camera import Rig
+from fusedepth.geometry.view import Lens, View, resize
+from fusedepth.geometry.whole_picture import whole_picture
+from fusedepth.inspection.footage import Footage
+from fusedepth.inspection.lone_lens import SettledLens, settle_lens
+from fusedepth.inspection.sample import Sample, read_masks, take_sample
+from fusedepth.inspection.scale import Scale, settle_scale
+from fusedepth.media.images import eight_bit, frame_size, grey
+from fusedepth.odometry.focal import Moves
+from fusedepth.odometry.overlays import find_overlays
+from fusedepth.odometry.survey import Survey, keys_of
+from fusedepth.odometry.walk import Walk, walk
+from fusedepth.progress import Progress, report, say_some
+from fusedepth.recordings.recording import Recording
+from fusedepth.recordings.source import Source
+
+TRACKING_PIXELS = 150_000
+SAMPLED_FRAMES = 16
+LENS_FRAMES = 600  # tracked to find a lens
+MIN_KEYS = 4
+TYPICAL_PARALLAX = 0.025  # as a car's stereo rig has
+
+
+@dataclass(frozen=True)
+class MovingFootage(Footage):
+    """Its rig is the camera twice over, a made-up baseline apart: one that would measure about as well."""
+
+    survey: Survey
+    tracked: View
+    """From the frames to the picture that is tracked and matched."""
+    overlays: np.ndarray
+    """Like a mask, but it keeps only hints away."""
+    lens_origin: str
+    scale_source: str | None
+
+
+class _Clip:
+    def __init__(self, recording: Recording, source: Source) -> None:
+        self.recording = recording
+        sample = take_sample(recording, SAMPLED_FRAMES)
+        self.masks = read_masks(source.mask, recording, sample.size)[:1]
+        small = _shrunk(sample.size)
+        overlays = find_overlays([resize(grey(frame), small) for (frame,) in sample.pairs])
+        self.overlays = np.where(overlays, 0, 255).astype(np.uint8)
+        self.sample: Sample = replace(sample, pairs=sample.pairs[:1])
+
+    def walked(self, lens: Lens, frames: float, task: str) -> tuple[View, Walk]:
+        camera = whole_picture(single_camera(lens).rectification).left
+        view = View(lens, camera.resized(_shrunk(camera.size)))
+        valid = view.valid.copy()
+        for mask in (self.overlays, *self.masks):
+            valid &= view.resample(mask) == 255
+
+        def grey_of(frame: np.ndarray) -> np.ndarray | None:
+            is_usual = frame_size(frame) == self.sample.size
+            return view.resample(grey(eight_bit(frame, self.sample.white_level))) if is_usual else None
+
+        label = f"{task} {self.recording.name}"
+        found = walk(self.recording, grey_of, view.camera, valid, frames, lambda share: report(Progress(label, share)))
+        report(Progress(label, 1.0))
+        return view, found
+
+
+def _shrunk(size: tuple[int, int]) -> tuple[int, int]:
+    scale = min(1.0, (TRACKING_PIXELS / (size[0] * size[1])) ** 0.5)
+    return round(size[0] * scale), round(size[1] * scale)
+
+
+def _moves(clips: list[_Clip], lens: Lens) -> Moves:
+    moves, total = [], sum(len(clip.recording.pairs) for clip in clips)
+    for clip in clips:
+        view, found = clip.walked(lens, LENS_FRAMES * len(clip.recording.pairs) / total, "Finding the lens of")
+        moves += [(view.raw_pixels(step.pixels), step.motion) for step in found.steps]
+    return moves
+
+
+def inspect_clips(recordings: list[Recording], source: Source, share: float) -> list[MovingFootage]:
+    """`share` of their frames may be tracked. Clips that give nothing are left out, unless all do."""
+    cameras: dict[object, list[_Clip]] = {}
+    for clip in (_Clip(recording, source) for recording in recordings):
+        documents = tuple(document.text for document in clip.recording.calibration)
+        cameras.setdefault((clip.sample.size, documents), []).append(clip)
+    footage = []
+    for clips in cameras.values():
+        lens = settle_lens(clips[0].recording, source, clips[0].sample.size, partial(_moves, clips))
+        footage += [_inspected(clip, lens, source, share) for clip in clips]
+    empty = [one for one in footage if len(one.survey.keys) < MIN_KEYS]
+    if len(empty) == len(footage):
+        return footage
+    say_some([f"Left out {one.recording.name}: {one.fault}" for one in empty])
+    return [one for one in footage if len(one.survey.keys) >= MIN_KEYS]
+
+
+def _inspected(clip: _Clip, lens: SettledLens, source: Source, share: float) -> MovingFootage:
+    recording = clip.recording
+    view, found = clip.walked(lens.lens, share * len(recording.pairs), "Following")
+    steps = found.steps
+    if steps and not lens.is_known and (recording.travels or source.height):
+        raise UserError(
+            f"{recording.name}: the camera turns too little to show its lens, and a guessed lens gives no metres. "
+            "Give it with --fov, --focal or --calibration."
+        )
+    scale = settle_scale(steps, recording, source) if steps else Scale(np.zeros(0), None, None)
+    camera = lens.lens.camera
+    # Without metres, the unit is chosen so that q is a disparity, as it is for uncalibrated stereo.
+    unit = 1 if scale.source else camera.relative_focal / TYPICAL_PARALLAX
+    lengths = scale.lengths * unit
+    measured = [(step, length) for step, length in zip(steps, lengths) if np.isfinite(length)]
+    q = np.concatenate([np.ones(1), *(step.inverse[::8] / length for step, length in measured)]) * camera.relative_focal
+    baseline = float(f"{TYPICAL_PARALLAX / np.nanmedian(q):.3g}") if scale.source else 1.0
+
+    keys, walked = keys_of(steps, lengths), max(1, found.visited - found.stretches)
+    moving, counted = (sum(step.second - step.first for step in some) for some in (steps, [s for s, _ in measured]))
+    length = np.nansum(lengths) * moving / max(counted, 1) * (len(recording.pairs) - 1) / walked
+    ground = None if scale.ground is None else scale.ground / unit
+    is_sampled = found.visited < 0.95 * len(recording.pairs)
+    survey = Survey(keys, ground, min(1.0, counted / walked), float(length), is_sampled)
+
+    rectification = replace(single_camera(lens.lens).rectification, rig=Rig(camera, camera.cx, baseline))
+    example = clip.sample.pairs[0], np.zeros((0, 2, 2))
+    if measured:
+        step, length = max(measured, key=lambda one: np.isfinite(one[0].inverse).sum())
+        known = np.isfinite(step.inverse)
+        left = View(Lens(view.camera), camera).project(Lens(view.camera).rays(step.pixels[known, 1]))[0]
+        right = left - np.outer(step.inverse[known] / length * camera.fx * baseline, (1, 0))
+        (frame,) = next(recording.read([step.second]))()
+        example = (eight_bit(frame, clip.sample.white_level),), np.stack([left, right], axis=1)
+    return MovingFootage(
+        recording=recording,
+        rectification=rectification,
+        parallaxes=q[np.isfinite(q)] * baseline,
+        is_metric=scale.source is not None,
+        is_resized=lens.is_resized,
+        white_level=clip.sample.white_level,
+        masks=clip.masks,
+        example=example,
+        fault=scale.fault or (_emptiness(found, scale, source) if len(keys) < MIN_KEYS else None),
+        notes=(),
+        unreadable=tuple(clip.sample.unreadable),
+        survey=survey,
+        tracked=view,
+        overlays=clip.overlays,
+        lens_origin=lens.origin,
+        scale_source=scale.source,
+    )
+
+
+def _emptiness(found: Walk, scale: Scale, source: Source) -> str:
+    if len(found.steps) >= MIN_KEYS and scale.source:
+        if source.height:
+            return "shows no flat ground at a steady height, which --height needs. Give --poses or --speed instead."
+        return f"{scale.source} tells of no motion at the times of its frames. Align the clocks with --time-offset."
+    if 2 * found.still > found.visited:
+        return "the camera never moves, or only turns on the spot, so its frames hold no depth. Drive or walk with it."
+    return (
+        "its frames do not follow on from one another, so one camera's motion gives no depth. They must be a lit, "
+        "sharp video in order. If there is a second camera, name it with --right, or state --layout."
+    )

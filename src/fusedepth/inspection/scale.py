@@ -1,0 +1,54 @@
+"""Where one camera's metres come from, and whether the sources agree."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fusedepth.odometry.clocks import clock_fault
+from fusedepth.odometry.lengths import TYPICAL_HEIGHTS, logged_lengths_m, nearness, relative_lengths, steady_ground
+from fusedepth.odometry.walk import Step
+from fusedepth.recordings.recording import Recording
+from fusedepth.recordings.source import Source
+
+MAX_DISAGREEMENT = 0.15
+DEPTHS_M = (0.05, 500.0)  # a median depth outside these comes from a wrong unit
+
+
+@dataclass(frozen=True)
+class Scale:
+    lengths: np.ndarray
+    """(N,) for the steps, NaN where unknown. In metres, or else in about the median depth."""
+    source: str | None
+    """None where there are no metres."""
+    ground: np.ndarray | None
+    fault: str | None = None
+
+
+def settle_scale(steps: list[Step], recording: Recording, source: Source) -> Scale:
+    normal, heights = steady_ground(steps) or (None, np.full(len(steps), np.nan))
+    measures = {one.name: logged_lengths_m(steps, recording.times_s, one) for one in recording.travels}
+    if source.height:
+        measures[f"a height of {source.height:g} m"] = source.height * heights
+    name = next((name for name, lengths in measures.items() if np.isfinite(lengths).any()), next(iter(measures), None))
+    unscaled = relative_lengths(steps) if normal is None else heights / TYPICAL_HEIGHTS
+    lengths = measures[name] if name else unscaled
+    height = _ratio(lengths, heights)
+    ground = None if normal is None or np.isnan(height) else normal / height
+
+    offset = source.time_offset or 0
+    faults = [clock_fault(steps, recording.times_s, one, recording.is_timed, offset) for one in recording.travels]
+    faults += [
+        f"{name} and {other} disagree: the path is {ratio:.2f} times as long by the first. Check their units, and "
+        "that the height is the lens's above the road."
+        for other, measured in measures.items()
+        if abs(np.log(ratio := _ratio(lengths, measured))) > MAX_DISAGREEMENT
+    ]
+    depth_m = _ratio(lengths, nearness(steps))
+    if name and (depth_m < DEPTHS_M[0] or depth_m > DEPTHS_M[1]):
+        faults.append(f"by {name}, the scene would be {depth_m:.3g} m away. Check that it is in metres.")
+    return Scale(lengths, name, ground, next(filter(None, faults), None))
+
+
+def _ratio(a: np.ndarray, b: np.ndarray) -> float:
+    ratios = (a / b)[np.isfinite(a / b)]
+    return float(np.median(ratios)) if len(ratios) else np.nan
