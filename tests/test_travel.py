@@ -95,16 +95,11 @@ def test_the_offset_is_added_to_the_poses_clock(clip, text):
     assert positions_m[[4, 5, 15], 0] == pytest.approx([np.nan, 0, 3], abs=1e-4, nan_ok=True)
 
 
-def test_poses_beside_the_footage_are_the_last_resort(clip):
-    clip.with_name("KeyFrameTrajectory.txt").write_text(tum(0))
-    assert not open_recordings(Source(data=clip))[0].travels
+def test_poses_beside_the_footage_may_not_be_metres_and_so_are_only_pointed_out(clip):
     clip.with_name("poses.txt").write_text(matrices())
-    assert "poses.txt are used" in followed(clip)[2]
-    assert not open_recordings(Source(data=clip, height=1.5))[0].travels
-    clip.with_name("poses.txt").write_text(matrices(times_s=TIMES_S[:5]))
     (recording,) = open_recordings(Source(data=clip))
     assert not recording.travels
-    assert "5 poses for 21 frames" in recording.notes[-1]
+    assert "name them with --poses" in recording.notes[-1]
 
 
 def test_frames_with_no_times_need_a_rate_for_a_timed_log(tmp_path):

@@ -28,7 +28,7 @@ def match_moved(greys: np.ndarray, valid: np.ndarray, camera: Camera, motion: Mo
     # From the second viewpoint, everything lies further from the pole, and so to the left, as in a right view.
     reach = min(MAX_PARALLAX, float(np.sin(along).max()) * length * max_inverse)
     column_step, row_step = 1 / camera.fx, 1 / (ROW_DENSITY * camera.fx * float(np.sin(along).mean()))
-    last = float(along.max()) + reach * (pole[2] < 0.7) + 0.02
+    last = float(along.max()) + reach * bool(pole[2] < 0.7) + 0.02
     columns = np.arange(last, along.min() - column_step, -column_step, dtype=np.float32)
     rows = np.arange(around.min(), around.max() + row_step, row_step, dtype=np.float32)[:, None]
     grid = cv2.merge([np.sin(columns) * np.cos(rows), np.sin(columns) * np.sin(rows), np.cos(columns) + 0 * rows])

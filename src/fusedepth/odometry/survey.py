@@ -8,7 +8,7 @@ import numpy as np
 from fusedepth.geometry.motion import Motion
 from fusedepth.odometry.walk import Step
 
-PARTNERS = 2  # on either side. The nearer sees near things, and the farther measures far ones
+PARTNERS = (1, 2, 5)  # steps to either side. The nearest sees near things, and the farthest measures far ones
 BLURRED = 0.55  # of the sharpness of the key frames around it
 
 
@@ -48,11 +48,11 @@ def keys_of(steps: list[Step], lengths: np.ndarray) -> list[Key]:
         partners = []
         for links in (back, onward):
             at, motion = frame, Motion(np.eye(3), np.zeros(3))
-            for turn in range(PARTNERS):
+            for turn in range(1, PARTNERS[-1] + 1):
                 if at in links:
                     at, motion = links[at][0], motion.then(links[at][1])
                     # A partner that stands behind sees all of this frame.
-                    partners += [((turn, motion.heading[2]), at, motion)] * (at not in blurred)
+                    partners += [((turn, motion.heading[2]), at, motion)] * (turn in PARTNERS and at not in blurred)
         if partners:
             keys.append(Key(frame, tuple(one[1:] for one in sorted(partners, key=lambda one: one[0]))))
     return keys
@@ -62,6 +62,6 @@ def thinned(keys: list[Key], most: int) -> list[Key]:
     """About `most` frames' worth, in short stretches spread evenly, so that few frames serve only as partners."""
     if len(keys) <= most:
         return keys
-    size = min(8, most)
-    starts = np.linspace(0, len(keys) - size, max(1, most // (size + 2 * PARTNERS))).astype(int)
+    size = min(20, most)
+    starts = np.linspace(0, len(keys) - size, max(1, most // (size + 2 * PARTNERS[-1]))).astype(int)
     return [key for start in starts for key in keys[start : start + size]]

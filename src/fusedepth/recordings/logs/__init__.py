@@ -51,21 +51,17 @@ def _with_topic(recording: Recording, name: str, offset_s: float) -> Recording:
 
 
 def _with_own_poses(recording: Recording, offset_s: float) -> Recording:
-    """Only from where poses are known to be in metres. What nobody asked for cannot stop the run."""
+    """Only ROS says that poses are in metres. What nobody asked for cannot stop the run."""
     bag = _bag_of(recording)
-    found = topics.metric_topics(bag) if bag else _poses_beside(recording)
-    if not found:
+    if not (found := topics.metric_topics(bag) if bag else _poses_beside(recording)):
         return recording
-    try:
-        if len(found) > 1:
-            raise UserError(f"Choose among {', '.join(found)} with --poses.")
-        if bag:
+    note = f"If the poses in {' or '.join(found)} are in metres, name them with --poses."
+    if bag and len(found) == 1:
+        try:
             recording = _with_topic(recording, found[0], offset_s)
-        else:
-            recording = with_log([recording], read_poses(Path(found[0])), offset_s)[0]
-        note = f"No source of scale was given, so the poses in {found[0]} are used, as metres."
-    except UserError as error:
-        note = f"The footage's own poses are not used. {error}"
+            note = f"No source of scale was given, so the poses in {found[0]} are used, as metres."
+        except UserError as error:
+            note = f"The footage's own poses are not used. {error}"
     return replace(recording, notes=(*recording.notes, note))
 
 
