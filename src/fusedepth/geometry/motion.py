@@ -28,11 +28,6 @@ class Motion(NamedTuple):
         x, y, z = self.shift
         return np.array([[0, -z, y], [z, 0, -x], [-y, x, 0]]) @ self.rotation
 
-    def refocused(self, ratio: float) -> "Motion":
-        """Roughly what the same pixels would show if the focal length were `ratio` times as short."""
-        stretch = np.array([ratio, ratio, 1])
-        return Motion(cv2.Rodrigues(cv2.Rodrigues(self.rotation)[0].ravel() * stretch)[0], unit(self.shift * stretch))
-
     def reversed(self) -> "Motion":
         return Motion(self.rotation.T, self.heading)
 

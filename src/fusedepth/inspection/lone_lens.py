@@ -74,9 +74,7 @@ def _calibrated(recording: Recording, source: Source, size: Size, moves: Tracker
     if not lens.is_ideal and calibration.states_rectified and rectified.size == size:
         rivals[Lens(rectified)] = ", for frames that are rectified already"
     found = moves(lens) if rivals else []
-    misfits = (
-        {one: lens_misfit(found, lens, one) for one in (lens, *rivals)} if len(found) >= MIN_STEPS else {lens: 0.0}
-    )
+    misfits = {one: lens_misfit(found, one) for one in (lens, *rivals)} if len(found) >= MIN_STEPS else {lens: 0.0}
     best, *rest = sorted(misfits, key=misfits.__getitem__)
     is_clear = bool(rest) and misfits[best] < CLEARLY_BETTER * misfits[rest[0] if best == lens else lens]
     if has_four and not calibration.states_lens_model and not is_clear:

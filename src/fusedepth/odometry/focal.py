@@ -7,17 +7,17 @@ from functools import cache
 import numpy as np
 
 from fusedepth.geometry.camera import Camera, Size
-from fusedepth.geometry.motion import Motion, refined, unit
+from fusedepth.geometry.motion import Motion, motion_between, unit
 from fusedepth.geometry.view import Lens
 
 GUESSED_FOV = 80.0
 MAX_STEPS, MIN_STEPS, MAX_TRACKS = 48, 8, 250
-MIN_TURN = math.radians(1.0)  # going straight fits every focal length alike
-MAX_DOUBT = 0.03  # the standard error of an estimate that may give metres
-NOISE_PX = 0.4
-BENDS = np.array([0, 0.15, 0.3, 0.5, 0.75, 1.0, 1.25])  # 0 is a pinhole, and 1 an equidistant fisheye
-WIDER = 1.12  # from one focal length tried to the next
-CLEAR_GAIN = 0.03  # a bent lens must fit this much better
+MIN_TURN = math.radians(1.0)  # going straight fits every lens alike
+MAX_DOUBT = 0.04  # the standard error of an estimate that may give metres
+NOISE_PX, NO_FIT = 0.4, 4.0
+BENDS = (0, 0.15, 0.3, 0.5, 0.75, 1.0, 1.25)  # 0 is a pinhole, and 1 an equidistant fisheye
+WIDER, MAX_NOTCH = 1.12, 12  # from one focal length tried to the next, and how far from the guess they go
+CLEAR_GAIN = 0.03  # a bent lens must fit this much better than a straight one, and a focal length than its rivals
 
 Moves = list[tuple[np.ndarray, Motion]]
 """Each step's (N, 2, 2) tracks in raw pixels, and its motion."""
@@ -47,10 +47,10 @@ class LensFit:
 
 
 def fit_lens(moves: Moves, start: Lens, focal_px: float | None, fov_degrees: float | None) -> LensFit:
-    """The moves were found under the lens `start`. What is stated stays."""
+    """What is stated stays, and `start` is the guess."""
     size, moves = start.camera.size, _telling(moves)
     is_stated = bool(focal_px or fov_degrees)
-    if len(moves) < MIN_STEPS:
+    if sum(motion.turn > MIN_TURN for _, motion in moves) < MIN_STEPS:
         return LensFit(start, is_stated)
 
     def lens_at(notch: float, bend: float) -> Lens:
@@ -61,41 +61,40 @@ def fit_lens(moves: Moves, start: Lens, focal_px: float | None, fov_degrees: flo
     def misfits(notch: float, bend: float) -> np.ndarray:
         lens = lens_at(notch, bend)
         if not lens.camera.fx > 0.2 * size[0]:
-            return np.full(len(moves), 1e3)
-        return np.array([_misfit(pixels, motion, start, lens) for pixels, motion in moves])
+            return np.full(len(moves), NO_FIT)
+        return np.array([_misfit(pixels, lens) for pixels, _ in moves])
 
     def best_notch(bend: float, notch: int) -> int:
-        while not is_stated and abs(notch) < 12:
-            better = min((notch, notch - 1, notch + 1), key=lambda one: misfits(one, bend).sum())
-            if better == notch:
+        while (better := min(range(notch - 2, notch + 3), key=lambda one: misfits(one, bend).sum())) != notch:
+            if abs(notch := better) >= MAX_NOTCH:
                 break
-            notch = better
         return notch
 
-    def vertex(bend: float, notch: int, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Where the parabola through three notches is lowest, and how low, for each row of weights."""
-        low, middle, high = (weights @ misfits(notch + one * (not is_stated), bend) for one in (-1, 0, 1))
-        curve = np.maximum(low - 2 * middle + high, 1e-9)
-        return notch + (low - high) / (2 * curve), middle - (low - high) ** 2 / (8 * curve)
+    def lowest(bend: float, notch: int, weights: np.ndarray) -> np.ndarray:
+        """The vertex of the parabola through three notches, for each row of weights."""
+        low, middle, high = (weights @ misfits(notch + one, bend) for one in (-1, 0, 1))
+        return notch + np.clip((low - high) / (2 * np.maximum(low - 2 * middle + high, 1e-9)), -1, 1)
 
-    fits: list[tuple[float, float, int]] = []
-    for bend in BENDS.tolist():
-        notch = best_notch(bend, fits[-1][2] if fits else 0)
-        fits.append((float(vertex(bend, notch, np.ones(len(moves)))[1]) * (1 + CLEAR_GAIN * bool(bend)), bend, notch))
-        if len(fits) > 2 and fits[-1][0] > fits[-2][0] > min(fits)[0]:
+    fits: list[tuple[float, float, int, float]] = []
+    for bend in BENDS:
+        notch = 0 if is_stated else best_notch(bend, fits[-1][2] if fits else 0)
+        exact = 0.0 if is_stated else float(lowest(bend, notch, np.ones(len(moves))))
+        fits.append((misfits(exact, bend).sum() * (1 + CLEAR_GAIN * bool(bend)), bend, notch, exact))
+        if len(fits) > 2 and min(fits[-2:])[0] > (1 + CLEAR_GAIN) * min(fits)[0]:
             break
-    _, bend, notch = min(fits)
+    least, bend, notch, exact = min(fits)
     if is_stated:
         return LensFit(lens_at(0, bend), True)
     resampled = np.random.default_rng(0).multinomial(len(moves), np.full(len(moves), 1 / len(moves)), 200)
-    doubt = vertex(bend, notch, resampled)[0].std() * math.log(WIDER)
-    if sum(motion.turn > MIN_TURN for _, motion in moves) < MIN_STEPS or abs(notch) >= 12 or doubt > MAX_DOUBT:
-        return LensFit(start, False)
-    return LensFit(lens_at(float(vertex(bend, notch, np.ones(len(moves)))[0]), bend), True)
+    is_known = bool(
+        lowest(bend, notch, resampled).std() * math.log(WIDER) < MAX_DOUBT
+        and all((1 + CLEAR_GAIN) * least < misfits(notch + one, bend).sum() < NO_FIT * len(moves) for one in (-2, 2))
+    )
+    return LensFit(lens_at(exact, bend) if is_known else start, is_known)
 
 
-def lens_misfit(moves: Moves, start: Lens, lens: Lens) -> float:
-    return sum(_misfit(pixels, motion, start, lens) for pixels, motion in _telling(moves))
+def lens_misfit(moves: Moves, lens: Lens) -> float:
+    return sum(_misfit(pixels, lens) for pixels, _ in _telling(moves))
 
 
 def _telling(moves: Moves) -> Moves:
@@ -103,12 +102,14 @@ def _telling(moves: Moves) -> Moves:
     return [(pixels[:: 1 + len(pixels) // MAX_TRACKS], motion) for pixels, motion in turning]
 
 
-def _misfit(pixels: np.ndarray, motion: Motion, start: Lens, lens: Lens) -> float:
+def _misfit(pixels: np.ndarray, lens: Lens) -> float:
     """The tracks' robust distance from the best rigid motion, in raw pixels, which no lens can shrink."""
-    noise_px = NOISE_PX * max(1, start.camera.width / 640)
+    noise_px = NOISE_PX * max(1, lens.camera.width / 640)
     nudged = pixels[None] + np.array([(0, 0), (1, 0), (0, 1)])[:, None, None]
     first, second = np.moveaxis(lens.rays(nudged).reshape(3, -1, 2, 3), 2, 0)
-    motion = refined(first[0], second[0], motion.refocused(start.camera.fx / lens.camera.fx), noise_px / lens.fx, 3)
+    # Found afresh: starting from another lens's motion would favour that lens.
+    if (motion := motion_between(first[0], second[0], 2 * noise_px / lens.camera.fx)) is None:
+        return NO_FIT
     onward, back = first[0] @ motion.essential.T, second[0] @ motion.essential
     slopes = np.concatenate([((first[1:] - first[0]) * back).sum(2), ((second[1:] - second[0]) * onward).sum(2)])
     errors_px = (onward * second[0]).sum(1) / (np.linalg.norm(slopes, axis=0) + 1e-12)
