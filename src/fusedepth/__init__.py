@@ -1,4 +1,4 @@
-"""Depth in metres from one camera, learnt from stereo footage with no labels."""
+"""Depth in metres from one camera, learnt from stereo or one camera's footage with no labels."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING

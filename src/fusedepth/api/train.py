@@ -24,7 +24,7 @@ class TrainedRun:
     saved_step: int
     """The step whose weights the model holds."""
     validation_error: float
-    """That model's Abs Rel against stereo matching."""
+    """That model's Abs Rel against stereo matching, or against one camera's motion."""
     seconds: float
     verdict: Verdict
     """It prints as the run's closing words, and holds their figures."""

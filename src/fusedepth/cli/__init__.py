@@ -13,7 +13,7 @@ from fusedepth.errors import UserError
 from fusedepth.progress import Progress, ProgressBar, reporting_to
 
 app = typer.Typer(
-    help="Teach one camera to see depth in metres, from stereo footage and no labels.",
+    help="Teach one camera to see depth in metres, from your own footage and no labels.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,

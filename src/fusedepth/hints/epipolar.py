@@ -19,7 +19,7 @@ def match_moved(greys: np.ndarray, valid: np.ndarray, camera: Camera, motion: Mo
     """The (H, W) inverse depth in the first of two grey frames, in the unit of the motion. NaN where unsure."""
     length = float(np.linalg.norm(motion.shift))
     pole = motion.heading / length
-    across = unit(np.array([0, 0, 1.0]) - pole * pole[2] + 1e-6)
+    across = unit(np.cross(pole, np.cross([1e-4, 2e-4, 1], pole)))  # towards the picture, and so away from the seam
     axes = np.stack([across, np.cross(pole, across), pole])
     x, y, z = cv2.split(cv2.transform(ray_map(camera), axes))
     off_axis = cv2.magnitude(x, y)

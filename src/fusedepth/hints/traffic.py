@@ -23,7 +23,7 @@ def is_traffic(inverse: np.ndarray, known: np.ndarray, camera: Camera, ground: n
     per_height = float(np.linalg.norm(ground))
     floor = ray_map(camera) @ ground.astype(np.float32)
     slack, inverse = SLOPE * per_height, filled(inverse, known)
-    gap = max(2, camera.height // 50)
+    gap = max(2, camera.height // 24)
     below = np.roll(np.where(np.abs(inverse - floor) < 0.15 * floor + slack, floor, np.inf), -gap, axis=0)
     block = np.ones((2, max(3, round(MIN_WIDTH * camera.width))), np.uint8)
 

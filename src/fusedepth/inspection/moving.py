@@ -17,7 +17,7 @@ from fusedepth.inspection.scale import Scale, settle_scale
 from fusedepth.media.images import eight_bit, frame_size, grey
 from fusedepth.odometry.focal import Moves
 from fusedepth.odometry.overlays import find_overlays
-from fusedepth.odometry.survey import Survey, keys_of
+from fusedepth.odometry.survey import Survey, survey_of
 from fusedepth.odometry.walk import Walk, walk
 from fusedepth.progress import Progress, report, say_some
 from fusedepth.recordings.recording import Recording
@@ -118,12 +118,7 @@ def _inspected(clip: _Clip, lens: SettledLens, source: Source, share: float) -> 
     q = np.concatenate([np.ones(1), *(step.inverse[::8] / length for step, length in measured)]) * camera.relative_focal
     baseline = float(f"{TYPICAL_PARALLAX / np.nanmedian(q):.3g}") if scale.source else 1.0
 
-    keys, walked = keys_of(steps, lengths), max(1, found.visited - found.stretches)
-    moving, counted = (sum(step.second - step.first for step in some) for some in (steps, [s for s, _ in measured]))
-    length = np.nansum(lengths) * moving / max(counted, 1) * (len(recording.pairs) - 1) / walked
-    ground = None if scale.ground is None else scale.ground / unit
-    is_sampled = found.visited < 0.95 * len(recording.pairs)
-    survey = Survey(keys, ground, min(1.0, counted / walked), float(length), is_sampled)
+    survey = survey_of(found, lengths, None if scale.ground is None else scale.ground / unit)
 
     rectification = replace(single_camera(lens.lens).rectification, rig=Rig(camera, camera.cx, baseline))
     example = clip.sample.pairs[0], np.zeros((0, 2, 2))
@@ -143,7 +138,7 @@ def _inspected(clip: _Clip, lens: SettledLens, source: Source, share: float) -> 
         white_level=clip.sample.white_level,
         masks=clip.masks,
         example=example,
-        fault=scale.fault or (_emptiness(found, scale, source) if len(keys) < MIN_KEYS else None),
+        fault=scale.fault or (_emptiness(found, scale, source) if len(survey.keys) < MIN_KEYS else None),
         notes=(),
         unreadable=tuple(clip.sample.unreadable),
         survey=survey,
@@ -159,7 +154,7 @@ def _emptiness(found: Walk, scale: Scale, source: Source) -> str:
         if source.height:
             return "shows no flat ground at a steady height, which --height needs. Give --poses or --speed instead."
         return f"{scale.source} tells of no motion at the times of its frames. Align the clocks with --time-offset."
-    if 2 * found.still > found.visited:
+    if 2 * found.still > found.visited.sum():
         return "the camera never moves, or only turns on the spot, so its frames hold no depth. Drive or walk with it."
     return (
         "its frames do not follow on from one another, so one camera's motion gives no depth. They must be a lit, "

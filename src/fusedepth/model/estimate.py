@@ -17,8 +17,9 @@ from fusedepth.model.point_cloud import points_from_depth
 def require_metres(is_metric: bool) -> None:
     if not is_metric:
         raise UserError(
-            "This model was trained without a calibration, so it cannot give metres. Use its relative disparity "
-            "(predict_disparity in Python, or the npy format), or train it with a focal length and a baseline."
+            "This model was trained without a calibration or a source of scale, so it cannot give metres. Use its "
+            "relative disparity (predict_disparity in Python, or the npy format). Or train it with a focal length and "
+            "a baseline, or for one camera with --poses, --speed or --height."
         )
 
 

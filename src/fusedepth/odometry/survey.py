@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fusedepth.geometry.motion import Motion
-from fusedepth.odometry.walk import Step
+from fusedepth.odometry.walk import Step, Walk
 
 PARTNERS = (1, 2, 5)  # steps to either side. The nearest sees near things, and the farthest measures far ones
 BLURRED = 0.55  # of the sharpness of the key frames around it
@@ -31,7 +31,18 @@ class Survey:
     """Both figures come from a part of the footage."""
 
 
-def keys_of(steps: list[Step], lengths: np.ndarray) -> list[Key]:
+def survey_of(walk: Walk, lengths: np.ndarray, ground: np.ndarray | None) -> Survey:
+    """`lengths` has one for each step, NaN where unknown."""
+    pace = np.where(walk.visited, 0, np.nan)
+    for step, length in zip(walk.steps, lengths):
+        pace[step.first + 1 : step.second + 1] = length / (step.second - step.first)
+    known = np.flatnonzero(np.isfinite(pace))
+    path = np.interp(np.arange(len(pace)), known, pace[known]).sum()
+    usable = np.sum(pace > 0) / max(1, walk.visited.sum() - 1)
+    return Survey(_keys(walk.steps, lengths), ground, float(usable), float(path), bool(walk.visited.mean() < 0.95))
+
+
+def _keys(steps: list[Step], lengths: np.ndarray) -> list[Key]:
     """A frame that is blurred, or that no step of known length touches, is left out."""
     sharpness = np.array([step.sharpness for step in steps])
     blurred = {

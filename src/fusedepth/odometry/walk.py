@@ -25,7 +25,7 @@ ENOUGH_PARALLAX, LEAST_PARALLAX = np.radians(0.9), np.radians(0.45)  # which a q
 MIN_TRACKS, FADING = 40, 0.4  # with a smaller share of its corners left, a key frame is about to be lost
 NOISE_PX, STILL_PX = 0.7, 0.3
 MIN_FITTING = 0.6  # of the tracks; with fewer, things moved or the frame is torn
-MAX_STRIDE = 12
+MAX_STRIDE = 8
 BURST_STEPS, BURST_FRAMES = 6, 120  # how much is seen of each place, where there is no time for all
 DECODING_EFFORT = 0.3 / (1920 * 1080)  # for a pixel, where tracking a frame takes 1
 
@@ -51,9 +51,8 @@ class Step(NamedTuple):
 @dataclass(frozen=True)
 class Walk:
     steps: list[Step]
-    visited: int
-    """How many frames were walked through. The rest were skipped, for time."""
-    stretches: int
+    visited: np.ndarray
+    """For each frame, whether the way to it from the one before was walked. The rest were skipped, for time."""
     still: int
     """How many frames showed a camera that stood, or only turned."""
 
@@ -98,7 +97,8 @@ class _Walker:
             self.last = now
             return at + int(np.clip(np.ceil(wanted - gap), 1, min(gap, MAX_STRIDE)))
         self._advance(now)
-        return at + int(np.clip(wanted, 1, min(gap, MAX_STRIDE)))
+        # After a long wait, the pace is anyone's guess.
+        return at + (int(np.clip(wanted, 1, min(gap, MAX_STRIDE))) if gap <= 2 * MAX_STRIDE else 1)
 
     def stop(self) -> None:
         if self.last:
@@ -168,18 +168,17 @@ def walk(
 ) -> Walk:
     """`grey_of` turns a raw frame into `camera`'s. Past about `effort` frames tracked, it visits places evenly."""
     walker, count, track = _Walker(camera, valid), len(recording.pairs), recording.stored
-    spent, visited, stretches, wanted, burst = 0.0, 0, 0, 0, (0, 0)
+    spent, visited, wanted, burst = 0.0, np.zeros(count, bool), 0, (0, 0)
     loaders: Iterator[tuple[int, Callable[[], Frames]]] = enumerate(recording.read(range(count)))
     while wanted < count:
         at, load = next(loaders)
-        visited += walker.key is not None
+        visited[at] = walker.key is not None or not at
         if at < wanted:
             continue
         frames, wanted = attempt(load), at + 1
         if isinstance(frames, str) or (grey := grey_of(frames[0])) is None:
             continue
-        visited, stretches = visited + (walker.key is None), stretches + (walker.key is None)
-        wanted = walker.see(at, grey)
+        wanted = min(walker.see(at, grey), max(at + 1, count - 1))
         spent += 1 + (wanted - at) * frames[0][..., 0].size * DECODING_EFFORT * isinstance(track, StreamTrack)
         on_progress(at / count)
         due = int(count * spent / effort)  # where this much work should have led
@@ -191,4 +190,4 @@ def walk(
             if isinstance(track, StreamTrack) and wanted < count and track.seeking_pays(at, wanted):
                 loaders = enumerate(recording.read(range(wanted, count)), wanted)
     walker.stop()
-    return Walk(walker.steps, visited, stretches, walker.still)
+    return Walk(walker.steps, visited, walker.still)

@@ -22,7 +22,7 @@ class LossConfig(Settings):
     occlusion: Weight = 0.0
     """DVSO's pull towards the far distance."""
     hints: Weight = 0.5
-    """The pull towards stereo matching."""
+    """The pull towards the hints."""
     too_far: Positive = 1.6
     """How many times as hard the hints pull on a depth that is too far as on one that is too near."""
     far_too_far: Weight = 0.0

@@ -1,4 +1,4 @@
-"""A run's verdict and page: the saved model on the validation frames, with stereo matching standing in for truth."""
+"""A run's verdict and page: the saved model on the validation frames, with matching standing in for truth."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -24,6 +24,7 @@ from fusedepth.training.verdict import Verdict
 from fusedepth.training.yardsticks import yardsticks
 
 MAX_RIGS_SHOWN = 10
+MEASURES = {False: "stereo matching", True: "the camera's motion"}
 
 
 def write_run_report(run: Run) -> Verdict:
@@ -37,19 +38,21 @@ def write_run_report(run: Run) -> Verdict:
         result = _result(run, frames, predictions)
         verdict = _verdict(run, frames, predictions, result, shortened)
 
+    measure = verdict.measure
     lead = (
-        f"The weights of step {state.saved_step} of {state.step}, scored against stereo matching, which has errors of "
+        f"The weights of step {state.saved_step} of {state.step}, scored against {measure}, which has errors of "
         "its own and is not ground truth. Abs Rel is the log's validation error."
     )
     rig = [shortened("\n    ".join(describe_footage(part.footage))) for part in parts[:MAX_RIGS_SHOWN]]
-    report = Report(f"Training run {result.name}", lead, rig, [result], "Stereo matching", run.info.is_metric)
+    report = Report(f"Training run {result.name}", lead, rig, [result], measure.capitalize(), run.info.is_metric)
     report.verdict = verdict.lines()
     steps = [one.step for one in state.history]
     report.curves = [
         Curve("Training loss", steps, [one.loss for one in state.history]),
-        Curve("Validation error against stereo matching", steps, [one.match_error for one in state.history]),
-        Curve("Validation reconstruction error", steps, [one.reconstruction for one in state.history]),
+        Curve(f"Validation error against {measure}", steps, [one.match_error for one in state.history]),
     ]
+    if any(rebuilt := [one.reconstruction for one in state.history]):
+        report.curves.append(Curve("Validation reconstruction error", steps, rebuilt))
     for title, number in report.telling_frames().items():
         frame = frames[number]
         name = shortened(frame.pair.label)
@@ -100,6 +103,7 @@ def _verdict(
     trained_on = {(pair.part.key, pair.sequence) for pair in run.material.training.pairs}
     return Verdict(
         name=result.name,
+        measure=" and ".join(sorted({MEASURES[one.pair.part.footage.recording.is_one_camera] for one in frames})),
         step=state.saved_step,
         frames=len(frames),
         is_held_out=is_held_out,

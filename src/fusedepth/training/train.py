@@ -71,7 +71,7 @@ def _with_teacher(
     try:
         state = state or train_in(team, first, teacher, overwrite, started_s)
     except TooLittleTime:
-        warn("There was too little time for a teacher, so the model learns from stereo matching alone.")
+        warn("There was too little time for a teacher, so the model learns from matching alone.")
         return request, started_s
     config = request.config.changed({"teacher": str(teacher.path)})
     return request.model_copy(update={"config": config}), time.monotonic() - state.elapsed_s

@@ -1,4 +1,4 @@
-"""Judging a network without labels, against stereo matching and by how well it rebuilds the left view."""
+"""Judging a network without labels, against matching and by how well it rebuilds the left view."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -32,7 +32,7 @@ class Validation(BaseModel):
     failed_steps: float
     """The share of those steps that were not finite."""
     match_error: float
-    """Abs Rel against left-right-checked stereo matching."""
+    """Abs Rel against the hints that the footage measures."""
     reconstruction: float
     """0 for one camera, which has no other view to rebuild from."""
     spread: float
@@ -52,7 +52,7 @@ class Judged(NamedTuple):
     pair: Pair
     image: np.ndarray
     truth_m: np.ndarray
-    """From stereo matching; 0 where there is none."""
+    """From matching; 0 where there is none."""
     depth_m: np.ndarray
     spread: np.ndarray
     """The error in log depth that the network expects, before calibration. 1 if it has no such head."""
@@ -72,7 +72,7 @@ class Validator:
     is_held_out: bool
 
     def frames(self, learner: Learner) -> list[Judged]:
-        """Those in which stereo matching found something."""
+        """Those in which matching found something."""
         pairs, frames = iter(self.pairs), []
         for batch in self.batches():
             maps = learner.predict(batch)
@@ -91,9 +91,7 @@ class Validator:
             frames += [_judged(next(pairs), *one) for one in zip(*(result.cpu().numpy() for result in results))]
         if not (frames := [one for one in frames if one.truth_m.any()]):
             name = self.pairs[0].part.footage.recording.name
-            raise UserError(
-                f"{name}: stereo matching finds nothing near enough to measure. Check the rig and the light."
-            )
+            raise UserError(f"{name}: matching finds nothing near enough to measure. Check the rig and the light.")
         return frames
 
 

@@ -26,9 +26,10 @@ class Band(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Verdict:
-    """Errors are Abs Rel against stereo matching. It prints as the run's closing words."""
+    """Errors are Abs Rel against what the footage itself measures. It prints as the run's closing words."""
 
     name: str
+    measure: str = "stereo matching"
     step: int
     frames: int
     is_held_out: bool
@@ -90,7 +91,7 @@ class Verdict:
         thin = "none were in view" if self.thin_found is None else f"{self.thin_found:.0%} found"
         return [
             f"Verdict on {self.name}: {self.rating.upper()}. Depth is off by {self.error:.1%} on average.",
-            f"That is the validation error of {self.error:.3f} at step {self.step}, against stereo matching on "
+            f"That is the validation error of {self.error:.3f} at step {self.step}, against {self.measure} on "
             f"{self.frames} {kind} frames.{caveat}",
             self._gain_line(),
             f"By distance: {', '.join(bands)}.",
