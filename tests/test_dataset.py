@@ -94,7 +94,9 @@ def test_a_white_ceiling_is_not_sky_however_long_the_hall(width_m, ceiling_m, le
         [render(Scene(boxes, (0, 0, 0), np.zeros(3)), rig.left, shift)[0] for shift in (0, rig.baseline_m)]
     )
     valid = np.ones(images.shape[:3], bool)
-    hints = MeasuredHints()(source.Scene(rig, valid, valid, 0.2, 100), images, np.stack(list(map(grey, images))))
+    hints = MeasuredHints()(
+        source.Scene(rig, valid, valid, 0.2, 100), source.Shot(images, np.stack(list(map(grey, images))))
+    )
     assert hints.weight.mean() > 0.3 and not hints.sky.any()
 
 

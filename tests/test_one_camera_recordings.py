@@ -73,7 +73,7 @@ def test_clips_drives_and_lists(tmp_path, pairs):
 
 def test_real_footage(data):
     for name, count in (("drive", 1018), ("drive/drive.mp4", 1018), ("office/train", 280)):
-        (recording,) = opened(data / name)
+        (recording,) = opened(data / name, poses=data / name.removesuffix("/drive.mp4") / "poses.txt")
         positions_m, _ = recording.travels[0].at(recording.times_s)
         assert (recording.is_one_camera, len(positions_m), len(recording.calibration)) == (True, count, 1)
         assert positions_m == pytest.approx(np.loadtxt(recording.travels[0].name)[:, 3::4])

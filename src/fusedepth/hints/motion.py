@@ -14,26 +14,27 @@ from fusedepth.hints.traffic import is_traffic
 
 ROUNDS = 3
 NOISE = 6.0  # the variance of `_detail` between two views of one thing
-MAX_DOUBT, FAR = 0.25, 0.3  # of the inverse depth, or of this share of the typical one where that is more
+MAX_DOUBT = 0.15  # of the frame's median inverse depth
 MAX_MISFIT = 0.6  # 1 is no likeness at all
 
 _near = partial(cv2.GaussianBlur, ksize=(0, 0), sigmaX=1.5)
 
 
-def q_from_motion(scene: Scene, shot: Shot) -> np.ndarray:
-    """(1, h, w) at the size for matching, NaN where unsure."""
+def q_from_motion(scene: Scene, shot: Shot) -> tuple[np.ndarray, np.ndarray]:
+    """(1, h, w) q at the size for matching, NaN where unsure, and its standard error."""
     valid = scene.matching_valid[0]
     camera = scene.rig.left.resized(valid.shape[::-1])
     per_parallax = 1 / (scene.rig.baseline_m * camera.relative_focal)
     found = match_moved(shot.greys[:2], valid, camera, shot.motions[0], scene.max_parallax * per_parallax)
     if not (known := np.isfinite(found)).any():
-        return found[None]
+        return found[None], found[None]
     typical = max(float(np.median(found[known])), 0.002 * per_parallax)
     inverse, doubt, misfit = _refined(cv2.medianBlur(filled(found, known), 3), typical, shot, camera, valid)
-    known &= (doubt < MAX_DOUBT * np.maximum(inverse, FAR * typical)) & (misfit < MAX_MISFIT)
+    # A limit that followed the pixel's own depth would keep the errors towards near, and drop those towards far.
+    known &= (doubt < MAX_DOUBT * typical) & (misfit < MAX_MISFIT)
     if scene.ground is not None:
         known &= ~is_traffic(inverse, known, camera, scene.ground)
-    return np.where(known, inverse * np.float32(camera.relative_focal), np.float32(np.nan))[None]
+    return np.where(known, inverse, np.nan)[None] * camera.relative_focal, doubt[None] * camera.relative_focal
 
 
 def _detail(grey: np.ndarray) -> np.ndarray:
