@@ -21,11 +21,12 @@ from fusedepth.model.file import read_info
 from fusedepth.model.torch_model import TorchModel
 from fusedepth.network.config import NetworkConfig
 from fusedepth.network.depth_network import DepthNetwork
+from fusedepth.network.familiarity import Familiarity
 
 # Those of TensorRT 10.15's supported operators (docs/operators.md in onnx/onnx-tensorrt) that a graph may need.
 TENSORRT = """Abs Add And AveragePool Cast Clip Concat Conv DepthToSpace DequantizeLinear Div Elu Erf Exp Expand Gather
 Gemm GlobalAveragePool Greater GridSample HardSigmoid HardSwish LayerNormalization Less MatMul Max MaxPool Min Mul Neg
-Or Pow QuantizeLinear Reciprocal ReduceMean ReduceMin ReduceSum Relu Reshape Resize Sigmoid Slice Softmax Split Sqrt
+Or Pow QuantizeLinear Reciprocal ReduceMean ReduceSum Relu Reshape Resize Sigmoid Slice Softmax Split Sqrt
 Squeeze Sub Transpose Unsqueeze Where""".split()
 RESIZING = {
     "mode": {b"nearest", b"linear"},
@@ -73,6 +74,11 @@ def vit(trained):
     torch.manual_seed(0)
     network = DepthNetwork(NetworkConfig(encoder="test_vit", frozen=True, min_tokens=16, uncertainty=True))
     torch.nn.init.normal_(network.head.first[0].weight, std=0.02)
+    network.familiarity = Familiarity(network.encoder.backbone.embed_dim, 4)
+    for values in (network.familiarity.mean, network.familiarity.axes, network.familiarity.overturned):
+        values.normal_(std=0.01)
+    network.familiarity.scale.fill_(0.1)
+    network.familiarity.shrink.fill_(0.5)
     return TorchModel(network, read_info(trained / "model.safetensors"), torch.device("cpu"), "float32", False)
 
 

@@ -40,6 +40,11 @@ def _means(maps: Tensor, weights: Tensor) -> Tensor:
     return weights / weights.sum(2, keepdim=True).clamp(min=1e-6) @ maps.flatten(2).transpose(1, 2)
 
 
+def _least(scores: Tensor) -> Tensor:
+    """(B, 6) -> (B,). Not by `amin`, at which the preprocessing of ONNX Runtime's quantisers crashes."""
+    return -F.max_pool2d(-scores[:, None, None], (1, scores.shape[1])).flatten()
+
+
 def detail_of(image: Tensor, regions: Tensor) -> Tensor:
     """(B,): how far a (B, 3, H, W) image's cells stand out from their neighbours. A smooth glow has none."""
     cells = _pooled(image).mean(1, keepdim=True)
@@ -85,7 +90,7 @@ class Familiarity(nn.Module):
     def strangeness(self, looks: Tensor) -> tuple[Tensor, Tensor]:
         """How foreign each of (B, 6, C) looks is, and how upside down. A familiar frame has both below 1."""
         differences = looks - self.mean
-        return self.whitened(differences).square().sum(2).amin(1), (differences * self.overturned).sum(2).amin(1)
+        return _least(self.whitened(differences).square().sum(2)), _least((differences * self.overturned).sum(2))
 
     def forward(self, image: Tensor, features: Tensor, regions: Tensor) -> Tensor:
         """(B,) booleans."""
