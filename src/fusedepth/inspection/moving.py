@@ -15,7 +15,9 @@ from fusedepth.inspection.lone_lens import SettledLens, settle_lens
 from fusedepth.inspection.sample import Sample, read_masks, take_sample
 from fusedepth.inspection.scale import Scale, settle_scale
 from fusedepth.media.images import eight_bit, frame_size, grey
+from fusedepth.odometry.bundle import adjusted
 from fusedepth.odometry.focal import Moves
+from fusedepth.odometry.lengths import steady_ground
 from fusedepth.odometry.overlays import find_overlays
 from fusedepth.odometry.survey import Survey, survey_of
 from fusedepth.odometry.walk import Walk, walk
@@ -103,6 +105,8 @@ def inspect_clips(recordings: list[Recording], source: Source, share: float) -> 
 def _inspected(clip: _Clip, lens: SettledLens, source: Source, share: float) -> MovingFootage:
     recording = clip.recording
     view, found = clip.walked(lens.lens, share * len(recording.pairs), "Following")
+    if steady_ground(found.steps) is None:  # a driven camera's steps gain nothing
+        found = replace(found, steps=adjusted(found.steps, view.camera))
     steps = found.steps
     if steps and not lens.is_known and (recording.travels or source.height):
         raise UserError(

@@ -6,7 +6,7 @@ from fusedepth.geometry.motion import unit
 from fusedepth.odometry.walk import Step
 from fusedepth.recordings.travel import Travel
 
-GROUND_WINDOW, DEPTH_WINDOW = 7, 25  # steps on either side that have a say in one's length
+GROUND_WINDOW, DEPTH_WINDOW = 7, 30  # steps on either side that have a say in one's length
 MIN_GROUND_SHARE = 0.2
 MAX_GROUND_TILT, MAX_GROUND_SLIP = 0.12, 0.05  # radians from the usual ground; its log height between two steps
 TYPICAL_HEIGHTS = 9.0  # a driven camera's median depth

@@ -26,6 +26,7 @@ MIN_TRACKS, FADING = 40, 0.4  # with a smaller share of its corners left, a key 
 NOISE_PX, STILL_PX = 0.7, 0.3
 MIN_FITTING = 0.6  # of the tracks; with fewer, things moved or the frame is torn
 MAX_STRIDE = 8
+NO_TRACKS = np.zeros(0, int)
 BURST_STEPS, BURST_FRAMES = 6, 120  # how much is seen of each place, where there is no time for all
 DECODING_EFFORT = 0.3 / (1920 * 1080)  # for a pixel, where tracking a frame takes 1
 
@@ -38,6 +39,8 @@ class Step(NamedTuple):
     motion: Motion
     pixels: np.ndarray
     """(N, 2, 2): each track's place in the two frames."""
+    before: np.ndarray
+    """(N,): each one's place among the tracks of the step that leads into this one, or -1."""
     inverse: np.ndarray
     """(N,): each one's inverse depth in the second frame, NaN where it cannot be told."""
     growth: float
@@ -61,8 +64,8 @@ class _Key(NamedTuple):
     at: int
     image: np.ndarray
     corners: np.ndarray
-    inverse: np.ndarray
-    """Of the first corners, from the step that led here."""
+    tracks: np.ndarray
+    """The first corners' places among the tracks of the step that led here."""
 
 
 class _Try(NamedTuple):
@@ -105,9 +108,9 @@ class _Walker:
             self._advance(self.last)
         self.key = None
 
-    def _start(self, at: int, image: np.ndarray, kept: np.ndarray | None = None, *inverse: float) -> _Key:
-        corners = corners_of(image, self.valid, np.zeros((0, 2), np.float32) if kept is None else kept)
-        self.key, self.last = _Key(at, image, corners, np.array(inverse)), None
+    def _start(self, at: int, image: np.ndarray, tracks: np.ndarray = NO_TRACKS) -> _Key:
+        kept = self.steps[-1].pixels[tracks, 1] if len(tracks) else np.zeros((0, 2), np.float32)
+        self.key, self.last = _Key(at, image, corners_of(image, self.valid, kept), tracks), None
         return self.key
 
     def _tried(self, at: int, grey: np.ndarray, image: np.ndarray, key: _Key) -> _Try:
@@ -138,8 +141,10 @@ class _Walker:
                 inverse_depths(second, first, motion.reversed()),
             )
         )
-        carried = tracked < len(key.inverse)
-        ratios = np.log(before[carried] / key.inverse[tracked[carried]])
+        carried = tracked < len(key.tracks)
+        earlier = np.full(len(tracked), -1)
+        earlier[carried] = key.tracks[tracked[carried]]
+        ratios = np.log(before[carried] / (self.steps[-1].inverse[earlier[carried]] if carried.any() else 1))
         ratios = ratios[np.isfinite(ratios)]
         if np.isfinite(after).sum() < MIN_TRACKS / 2:
             return self._start(to.at, to.image)
@@ -148,6 +153,7 @@ class _Walker:
             to.at,
             motion,
             np.stack([key.corners[tracked], to.found[tracked]], axis=1),
+            earlier,
             after.astype(np.float32),
             float(np.median(ratios)) if len(ratios) >= 10 else np.nan,
             # Going forwards, the earlier frame holds all of the later one's ground.
@@ -155,7 +161,7 @@ class _Walker:
             float(cv2.mean(cv2.convertScaleAbs(cv2.Laplacian(to.grey, cv2.CV_16S)))[0] / (to.grey.std() + 1)),
         )
         self.steps.append(step)
-        return self._start(to.at, to.image, to.found[tracked][fits], *after[fits])
+        return self._start(to.at, to.image, np.flatnonzero(fits))
 
 
 def walk(
