@@ -82,7 +82,7 @@ def refined(first: np.ndarray, second: np.ndarray, motion: Motion, noise: float,
             np.stack([epipolar_errors(first, second, moved(motion, by)) - errors for by in 1e-6 * np.eye(5)]) / 1e-6
         )
         weighted = slopes / (1 + (errors / noise) ** 2)
-        motion = moved(motion, -np.linalg.lstsq(weighted @ slopes.T, weighted @ errors)[0])
+        motion = moved(motion, -np.linalg.lstsq(weighted @ slopes.T, weighted @ errors, rcond=None)[0])
     return motion
 
 

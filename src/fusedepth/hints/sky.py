@@ -45,6 +45,6 @@ def _is_open(piece: np.ndarray, q: np.ndarray, camera: Camera) -> bool:
         return False
     # On a plane, inverse depth is the ray times the plane's normal over its distance.
     rays = np.column_stack([(columns - camera.cx) / camera.fx, (rows - camera.cy) / camera.fy, np.ones(len(rows))])
-    plane = np.linalg.lstsq(rays, inverse_m)[0]
+    plane = np.linalg.lstsq(rays, inverse_m, rcond=None)[0]
     is_flat = np.median(np.abs(rays @ plane / inverse_m - 1)) < FLAT
     return not (is_flat and np.linalg.norm(plane) > 1 / MAX_CEILING_M)

@@ -48,7 +48,7 @@ def _is_mostly_numbers(row: Row) -> bool:
 
 def _of_matrices(path: Path, rows: list[Row], matrices: np.ndarray) -> Log:
     rotations, is_lost = matrices[:, :3, :3], np.isnan(matrices).any(axis=(1, 2))
-    errors = np.abs(rotations @ rotations.mT - np.eye(3)).max(axis=(1, 2))
+    errors = np.abs(rotations @ rotations.swapaxes(-1, -2) - np.eye(3)).max(axis=(1, 2))
     errors += np.abs(matrices[:, 3:] - [0, 0, 0, 1]).sum(axis=(1, 2))
     if (is_wrong := errors > 0.03).any():
         raise UserError(
