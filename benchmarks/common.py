@@ -40,7 +40,7 @@ class Finished:
 
 def parser(description):
     result = argparse.ArgumentParser(description=description)
-    result.add_argument("data", type=Path, help="holds kitti-630, library and drone, each with train/ and test/")
+    result.add_argument("data", type=Path, help="holds kitti-630, library, drone, office and drive")
     result.add_argument("--weights", type=Path, help="a folder of ENCODER.safetensors, where there is no network")
     return result
 
@@ -72,7 +72,7 @@ def train(data, name, preset="accurate", weights=None, **settings):
 
 
 def score(name, data, footage, *options):
-    """On the test scenes of kitti-630, library or drone."""
+    """On the test scenes of kitti-630, library, drone or office."""
     protocol = ["kitti2015"] if footage == "kitti-630" else ["depth", "--png-scale", 1000, "--max-depth", 10]
     return evaluate(name, data / footage / "test", *protocol, *options)
 

@@ -89,9 +89,8 @@ def _solved(products: np.ndarray, frame: np.ndarray, point: np.ndarray) -> tuple
     own, of_points = summed(frame, products[:, :6]), summed(point, products[:, 6:9, 6:])
     frames, points = len(own), len(of_points)
     inverses = np.linalg.inv(of_points[..., :3] * (1 + 1e-4 * np.eye(3)) + 1e-6 * np.eye(3))
-    links = np.zeros((points, 3, frames, 6))
-    links[point, :, frame] = products[:, 6:9, :6]
-    links = links.reshape(points, 3, -1)
+    links = np.zeros((points, 3, 6 * frames))
+    links.reshape(points, 3, frames, 6)[point, :, frame] = products[:, 6:9, :6]
     reduced = (inverses @ links).reshape(3 * points, -1)
     system = -links.reshape(3 * points, -1).T @ reduced
     for at, block in enumerate(own[..., :6] * (1 + 1e-6 * np.eye(6)) + 1e-9 * np.eye(6)):
