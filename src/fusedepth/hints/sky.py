@@ -12,6 +12,7 @@ MIN_AREA, MIN_LARGEST_AREA = 0.003, 0.015  # of the image; lamps are smaller
 MIN_RIM_PIXELS = 20
 MIN_RIM_M = 12.0  # most of what borders the sky is farther than this
 MAX_CEILING_M = 15.0  # from the camera
+MAX_WALL_M, BLUE = 25.0, 25  # white above or below something this near may be a wall; levels by which blue exceeds red
 FLAT = 0.06  # a rim whose depths are this near to one plane's is the edge of a surface
 
 
@@ -34,8 +35,18 @@ def find_sky(image: np.ndarray, q: np.ndarray, valid: np.ndarray, camera: Camera
         if label and box[cv2.CC_STAT_TOP] == 0 and box[cv2.CC_STAT_AREA] > MIN_AREA * labels.size:
             piece = (labels == label) & (valid > 0)
             sky |= piece & (2 * np.count_nonzero(q[piece]) < piece.sum() and _is_open(piece, q, small))
+    sky &= (blue > red + BLUE) | ~_may_be_wall(q, small)
     sky &= bool(np.bincount(labels[sky > 0], minlength=1).max() > MIN_LARGEST_AREA * labels.size)
     return cv2.resize(sky, camera.size, interpolation=cv2.INTER_NEAREST_EXACT) > 0
+
+
+def _may_be_wall(q: np.ndarray, camera: Camera) -> np.ndarray:
+    """A blown-out wall can run into the sky with no edge between. Its windows and its foot give it away."""
+    near = cv2.morphologyEx((q > camera.relative_focal / MAX_WALL_M).view(np.uint8), cv2.MORPH_OPEN, np.ones((2, 2)))
+    near = cv2.dilate(near, np.ones((1, 5), np.uint8)) > 0
+    rows = np.where(near | (q > 0), np.arange(len(q))[:, None], len(q) - 1)
+    next_below = np.minimum.accumulate(rows[::-1], axis=0)[::-1]
+    return np.logical_or.accumulate(near, axis=0) | np.take_along_axis(near, next_below, axis=0)
 
 
 def _is_open(piece: np.ndarray, q: np.ndarray, camera: Camera) -> bool:
