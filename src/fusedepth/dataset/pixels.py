@@ -58,7 +58,10 @@ class PairReader:
         matching_size = round(rig.left.width * scale), round(rig.left.height * scale)
         self.matching_views = footage.rectification.views(rig.resized(matching_size))[:sides]
         reach = round(footage.max_parallax * rig.left.relative_focal / footage.rig.left.relative_focal, 3)
-        far_m = round(footage.rig.left.relative_focal * rig.baseline_m / footage.parallax(0.1)) * footage.is_metric
+        far = footage.parallax(0.1)
+        if isinstance(footage, MovingFootage):
+            far = min(far, footage.parallax(0.5) / 3)  # one step cannot measure the farthest features
+        far_m = round(footage.rig.left.relative_focal * rig.baseline_m / far) * footage.is_metric
         self.scene = Scene(rig, self._valid(self.views), self._valid(self.matching_views), reach, far_m)
         if isinstance(footage, MovingFootage):
             self.scene.matching_valid[0] &= self.matching_views[0].resample(footage.overlays) == 255

@@ -110,6 +110,12 @@ def build_config(preset: str, file: Path | None, options: dict[str, Any]) -> tup
     return config, tuple(sorted(stated))
 
 
+def for_one_camera(config: Config, stated: tuple[str, ...]) -> Config:
+    """Motion's hints are noisier than stereo's, and a pull that favours the near side turns noise into a bias."""
+    even = {"too_far": 1.0, "far_too_far": 0.0}
+    return config.changed({"loss": {key: value for key, value in even.items() if f"loss.{key}" not in stated}})
+
+
 def _recipe(preset: Config, stated: dict[str, Any]) -> Config:
     """The preset, or the recipe that suits the network which the user has asked for in its place."""
     if isinstance(init := stated.get("init"), str):

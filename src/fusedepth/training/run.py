@@ -23,6 +23,7 @@ from fusedepth.training.learner import Learner
 from fusedepth.training.losses import total_loss
 from fusedepth.training.material import Amounts, Material, gather
 from fusedepth.training.plan import choose_size, make_plan
+from fusedepth.training.presets import for_one_camera
 from fusedepth.training.request import Request
 from fusedepth.training.run_folder import FIX, Checkpoint, RunFolder
 from fusedepth.training.schedule import end_of
@@ -52,6 +53,8 @@ class Run:
 
 def new_run(request: Request, folder: RunFolder, team: Team, started_s: float) -> Run:
     config, recordings = request.config, checked_recordings(request)
+    if recordings.training[0].recording.is_one_camera:
+        config = for_one_camera(config, request.stated)
     if config.teacher and locate_model(config.teacher).resolve() == folder.model.resolve():
         raise UserError(f"{folder.path}: this run would replace its own teacher. Choose another --out.")
     network, parent = _starting_network(config, folder)
