@@ -15,7 +15,7 @@ from fusedepth.hints.traffic import is_traffic
 ROUNDS = 3
 NOISE = 6.0  # the variance of `_detail` between two views of one thing
 MAX_DOUBT = 0.15  # of the frame's median inverse depth
-MAX_MISFIT = 0.6  # 1 is no likeness at all
+MAX_MISFIT, MAX_UNMATCHED_MISFIT = 0.6, 0.3  # 1 is no likeness at all
 
 _near = partial(cv2.GaussianBlur, ksize=(0, 0), sigmaX=1.5)
 
@@ -29,9 +29,13 @@ def q_from_motion(scene: Scene, shot: Shot) -> tuple[np.ndarray, np.ndarray]:
     if not (known := np.isfinite(found)).any():
         return found[None], found[None]
     typical = max(float(np.median(found[known])), 0.002 * per_parallax)
-    inverse, doubt, misfit = _refined(cv2.medianBlur(filled(found, known), 3), typical, shot, camera, valid)
+    start = cv2.medianBlur(filled(found, known), 3)
+    if scene.ground is not None:  # a road's slant defeats matching, but its plane is a start that the pixels can check
+        floor = ray_map(camera) @ scene.ground.astype(np.float32)
+        start = np.where(~known & (floor > 0.75 * start), floor, start)
+    inverse, doubt, misfit = _refined(start, typical, shot, camera, valid)
     # A limit that followed the pixel's own depth would keep the errors towards near, and drop those towards far.
-    known &= (doubt < MAX_DOUBT * typical) & (misfit < MAX_MISFIT)
+    known = valid & (doubt < MAX_DOUBT * typical) & (misfit < np.where(known, MAX_MISFIT, MAX_UNMATCHED_MISFIT))
     if scene.ground is not None:
         known &= ~is_traffic(inverse, known, camera, scene.ground)
     return np.where(known, inverse, np.nan)[None] * camera.relative_focal, doubt[None] * camera.relative_focal
