@@ -25,6 +25,7 @@ def one_runtime():
     """Tests compare a model's answers exactly, so only test_openvino.py lets it change runtime after a few frames."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("fusedepth.model.openvino_switch.LONE_FRAMES", 10**9)
+        patch.setattr("fusedepth.model.openvino_switch.Switch.hurry", lambda _: None)
         yield
 
 

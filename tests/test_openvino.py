@@ -19,9 +19,12 @@ from fusedepth.network.config import NetworkConfig
 from fusedepth.network.depth_network import DepthNetwork
 from fusedepth.progress import reporting_to
 
+HURRY = openvino_switch.Switch.hurry
+
 
 @pytest.fixture
 def images(scenes, monkeypatch):
+    monkeypatch.setattr(openvino_switch.Switch, "hurry", HURRY)
     monkeypatch.setattr(openvino_switch, "LONE_FRAMES", 3)
     return [decode_image(path) for path in images_in(scenes / "test/images")[:4]]
 
@@ -42,6 +45,11 @@ def test_a_cameras_third_frame_moves_a_model_and_its_answers_stay(kind, images, 
     with ThreadPoolExecutor(4) as pool:
         for found in (list(pool.map(model.predict, images)), model.predict(images)):
             assert relative_gap(np.array(found), np.array(plain.predict(images))) < 1e-4
+
+
+def test_a_stream_moves_before_its_first_depth_and_so_never_stalls(exported, images):
+    model = fusedepth.load(exported, device="cpu")
+    assert next(model.stream(images)).is_familiar and model.switch.has_switched
 
 
 def test_a_few_files_do_not_wait_for_it_and_many_do(trained, images, monkeypatch):

@@ -20,6 +20,7 @@ from fusedepth.model.camera_info import Choice
 from fusedepth.model.estimate import Estimate, map_in_frame, require_metres
 from fusedepth.model.frames import ImageLike, Images, images_of, read_frame
 from fusedepth.model.info import ModelInfo
+from fusedepth.model.openvino_switch import Switch
 from fusedepth.model.pipeline import predict_stream
 from fusedepth.model.routes import CameraChoice, Route
 from fusedepth.model.routing import route_for
@@ -67,6 +68,7 @@ class Model(ABC):
 
     batch_size = 1
     allow_unfamiliar = False
+    switch: Switch | None = None
 
     def __init__(self, info: ModelInfo, post_process: bool) -> None:
         self.info, self.post_process = info, post_process

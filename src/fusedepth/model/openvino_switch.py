@@ -87,10 +87,14 @@ class Switch(Generic[Key]):
     """A graph is fixed to one camera, so each key has its own. Counting frames, not time, keeps results repeatable."""
 
     def __init__(self, convert: Callable[[Key], Graph], pays_after: int) -> None:
-        self.convert, self.pays_after = convert, pays_after
+        self.convert, self.pays_after, self.lone_frames = convert, pays_after, LONE_FRAMES
         self.has_switched = self.has_failed = False
         self._tally = lru_cache(8)(lambda key: _Tally())
         self._converting = Lock()
+
+    def hurry(self) -> None:
+        """For a stream, which had better start late than stall once a robot relies on it."""
+        self.lone_frames = 1
 
     def graphs_for(self, keys: list[Key]) -> list[Graph] | None:
         """A graph for each frame of a batch, or None while the model's own runtime should take it."""
@@ -101,7 +105,9 @@ class Switch(Generic[Key]):
     def _graph_for(self, key: Key, is_lone: bool) -> Graph | None:
         tally = self._tally(key)
         tally.frames += 1
-        is_due = tally.frames >= self.pays_after or (is_lone and not self.has_switched and tally.frames >= LONE_FRAMES)
+        is_due = tally.frames >= self.pays_after or (
+            is_lone and not self.has_switched and tally.frames >= self.lone_frames
+        )
         if is_due and not tally.graph and not self.has_failed:
             try:
                 tally.graph, self.has_switched = self.convert(key), True

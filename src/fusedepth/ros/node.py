@@ -36,6 +36,8 @@ class DepthNode(Node):
     def __init__(self, model: Model, settings: Settings | None = None, **node_options: Any) -> None:
         """`settings` are the defaults of its parameters."""
         model.require_metres()
+        if model.switch:
+            model.switch.hurry()
         super().__init__("fusedepth", **node_options)
         self._model, settings = model, self._declared(settings or Settings())
         calibration = paths_of(settings.calibration, "--calibration")
