@@ -10,9 +10,9 @@ from common import SCRATCH, evaluate, row, table, train
 
 from fusedepth import Camera, Lens, load
 from fusedepth.calibration.rig_file import raw_rig_text
+from fusedepth.demo.gallery import gallery
 from fusedepth.demo.render import render
 from fusedepth.demo.scenes import STREET_RIG, room, save_scenes, street, turned
-from fusedepth.media.colours import colour_depth, scale_bar, write_label
 from fusedepth.media.images import write_image
 from fusedepth.parallel import parallel_map
 
@@ -71,16 +71,7 @@ def streets():
         row(name, *map(float, figures), sum(not one.is_familiar for one in seen))
 
     if args.picture:
-        rows, span_m = [], (3.0, 60.0)
-        for image, truth_m in (render(scene_of(street, seed), own) for seed in TEST_SEEDS[:3]):
-            depths = model.predict(image), np.nan_to_num(truth_m, nan=np.inf)
-            rows.append(
-                np.pad(np.hstack([image, *(colour_depth(one, span_m) for one in depths)]), ((0, 3), (0, 0), (0, 0)))
-            )
-        picture = np.vstack([*rows, scale_bar(3 * own.width, span_m, is_metric=True)])
-        for column, title in enumerate(("image", "prediction", "truth")):
-            write_label(picture, title, (column * own.width + 4, 0))
-        write_image(args.picture, picture)
+        write_image(args.picture, gallery(model, [render(scene_of(street, seed), own) for seed in TEST_SEEDS[:3]]))
 
 
 def wide_lens(name, lens):

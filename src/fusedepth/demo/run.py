@@ -4,9 +4,9 @@ import shlex
 import sys
 from pathlib import Path
 
-import cv2
 import numpy as np
 
+from fusedepth.demo.gallery import gallery
 from fusedepth.demo.scenes import STREET_RIG, save_scenes, street
 from fusedepth.errors import UserError
 from fusedepth.evaluation.evaluate import Benchmark
@@ -14,7 +14,6 @@ from fusedepth.evaluation.frames import Frame, Prediction, Truth
 from fusedepth.evaluation.scoring import compare
 from fusedepth.evaluation.subjects import ModelSubject
 from fusedepth.files import children, write_bytes
-from fusedepth.media.colours import colour_depth, scale_bar, write_label
 from fusedepth.media.images import decode_image, write_image
 from fusedepth.model.camera_options import CameraOptions
 from fusedepth.model.loading import load
@@ -28,7 +27,6 @@ TRAINING_SEEDS, TEST_SEEDS = range(400), range(100_000, 100_040)
 CONFIG = PRESETS["fast"].changed(
     {"pretrained": False, "taught": False, "size": (208, 64), "minutes": 2.3, "learning_rate": 4e-3}
 )
-SPAN_M = (3.0, 60.0)
 MARKER = ".fusedepth-demo"
 
 
@@ -67,7 +65,9 @@ def run_demo(out: Path, device: str | None, started_s: float) -> str:
     frames = Benchmark(out / "test", "depth").frames()
     model = ModelSubject("the model", load(out / "run", device=device), CameraOptions())
     learnt, mean = (result.scores["abs_rel"] for result in compare([model, MeanDepth(frames)], frames))
-    write_image(out / "demo.png", _picture(model, frames[:4]))
+    write_image(
+        out / "demo.png", gallery(model.model, [(decode_image(one.image), one.truth().depth_m) for one in frames[:4]])
+    )
     program = shlex.quote(sys.argv[0]) if Path(sys.argv[0]).stem == "fusedepth" else "fusedepth"
     run, test, images, depth, scenes = (
         shlex.quote(str(out / name)) for name in ("run", "test", "test/images", "depth", "train")
@@ -80,16 +80,3 @@ def run_demo(out: Path, device: str | None, started_s: float) -> str:
         f"  {program} check {scenes}\n"
         "For your own camera, follow docs/own-footage.md."
     )
-
-
-def _picture(model: ModelSubject, frames: list[Frame]) -> np.ndarray:
-    rows = []
-    for frame in frames:
-        truth = frame.truth()
-        depths = model.predict(frame, truth).depth_m, np.where(truth.depth_m > 0, truth.depth_m, np.inf)
-        row = np.hstack([decode_image(frame.image), *(colour_depth(depth, SPAN_M) for depth in depths)])
-        rows.append(cv2.copyMakeBorder(row, 0, 2, 0, 0, cv2.BORDER_CONSTANT))
-    picture = np.vstack([*rows, scale_bar(rows[0].shape[1], SPAN_M, is_metric=True)])
-    for column, title in enumerate(("image", "prediction", "truth")):
-        write_label(picture, title, (column * picture.shape[1] // 3 + 4, 0))
-    return picture
