@@ -2,6 +2,7 @@ import os
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 from helpers import RIG, TINY, Outcome
 
 from fusedepth.cli import main
@@ -73,6 +74,7 @@ def scenes(tmp_path_factory):
 def trained(scenes, tmp_path_factory):
     """A run folder whose model has really learnt the scenes. FUSEDEPTH_TEST_MODEL keeps it between test runs."""
     out = Path(os.environ.get("FUSEDEPTH_TEST_MODEL") or tmp_path_factory.mktemp("run"))
-    if not (out / "report.html").exists():
-        train(Request(source=Source(data=scenes / "train"), config=TINY.changed({"steps": 400})), out, device="cpu")
+    with FileLock(f"{out}.lock"):  # the tests may run in several processes
+        if not (out / "report.html").exists():
+            train(Request(source=Source(data=scenes / "train"), config=TINY.changed({"steps": 400})), out, device="cpu")
     return out

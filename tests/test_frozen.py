@@ -46,6 +46,15 @@ def small(tmp_path_factory):
     )
 
 
+@pytest.fixture(autouse=True)
+def two_lanes():
+    """As users' machines have, however few threads the tests were started with."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(2)
+    yield
+    torch.set_num_threads(threads)
+
+
 def test_the_default_recipe_learns_depth_on_a_pretrained_vit_that_it_leaves_alone(cli, scenes):
     try:
         pretrained = load_file(encoder_weights_file(DEFAULT.network.encoder, None))

@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 from dataclasses import replace
+from functools import partial
 
 import cv2
 import numpy as np
@@ -296,7 +297,9 @@ def test_fine_tuning_starts_from_the_model_and_remembers_its_footage(cli, traine
 
 
 @pytest.mark.parametrize("fast_path", [{"precision": "bfloat16"}, {"compile": True}])
-def test_fast_paths_give_the_plain_gradients(trained, scenes, tmp_path, fast_path):
+def test_fast_paths_give_the_plain_gradients(trained, scenes, tmp_path, fast_path, monkeypatch):
+    # Traced as for a GPU. Building kernels for the CPU would take minutes, and no default does it.
+    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend="aot_eager"))
     gradients = []
     for changes in ({}, fast_path):
         learner, batch = prepared(scenes, tmp_path, **({"precision": "float32", "init": str(trained)} | changes))
