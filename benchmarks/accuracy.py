@@ -97,12 +97,14 @@ def training_data(name, footage):
 options = parser(__doc__)
 options.add_argument("--rows", nargs="+", choices=ROWS, default=list(GPU_ROWS if HAS_GPU else CPU_ROWS))
 options.add_argument("--seeds", type=int, nargs="+", default=[0])
+options.add_argument("--minutes", type=float, help="instead of each row's own")
 options.add_argument("--keep", type=Path, help="a folder to keep the runs in")
 args = options.parse_args()
 
 table("Row", "Seed", "Seconds", *COLUMNS.values(), "Moved by light", "Cars too far, too near")
 for name in args.rows:
     footage, settings = ROWS[name]
+    settings = settings | ({"minutes": args.minutes} if args.minutes else {})
     for seed in args.seeds:
         run, cache = (args.keep or SCRATCH).absolute() / f"{name}-{seed}", SCRATCH / "cache"
         taught = {"teacher": str(run.with_name(f"{settings['teacher']}-{seed}"))} if "teacher" in settings else {}
