@@ -20,6 +20,14 @@ def ground_plane(images: np.ndarray, valid: np.ndarray, camera: Camera, motion: 
 
     Roads have few corners, and flow falls short on their slant. So whole planes are tried on the pixels.
     """
+    # The view in front is searched, since the one behind holds all of its ground.
+    if motion.heading[2] <= 0:
+        return _searched(images, valid, camera, motion)
+    plane = _searched(images[::-1], valid, camera, motion.reversed())
+    return None if plane is None else motion.rotation.T @ plane
+
+
+def _searched(images: np.ndarray, valid: np.ndarray, camera: Camera, motion: Motion) -> np.ndarray | None:
     heading = motion.heading
     down = unit(np.array([0, 1, 0]) - heading * heading[1])
     right = unit(np.cross(down, [0, 0, 1]))
