@@ -146,7 +146,7 @@ class _Walker:
         earlier[carried] = key.tracks[tracked[carried]]
         ratios = np.log(before[carried] / (self.steps[-1].inverse[earlier[carried]] if carried.any() else 1))
         ratios = ratios[np.isfinite(ratios)]
-        if np.isfinite(after).sum() < MIN_TRACKS / 2:
+        if np.isfinite(after).sum() < MIN_TRACKS:  # a cut between two like streets gives up to about 30
             return self._start(to.at, to.image)
         step = Step(
             key.at,
@@ -156,7 +156,6 @@ class _Walker:
             earlier,
             after.astype(np.float32),
             float(np.median(ratios)) if len(ratios) >= 10 else np.nan,
-            # Going forwards, the earlier frame holds all of the later one's ground.
             ground_plane(np.stack([to.image, key.image]), self.valid, self.camera, motion.reversed()),
             float(cv2.mean(cv2.convertScaleAbs(cv2.Laplacian(to.grey, cv2.CV_16S)))[0] / (to.grey.std() + 1)),
         )
