@@ -14,6 +14,7 @@ from fusedepth.odometry.walk import Step
 KEPT, MARGIN = 8, 3  # steps taken from each window, and those on either side that only steady it
 ROUNDS = 8
 NOISE_PX = 0.5
+MAX_CHANGE = 0.15  # radians in one round; past it, the window has diverged
 
 
 def adjusted(steps: list[Step], camera: Camera) -> list[Step]:
@@ -22,7 +23,8 @@ def adjusted(steps: list[Step], camera: Camera) -> list[Step]:
     for run in runs_of(steps):
         for first in range(run.start, run.stop, KEPT):
             start, stop = max(run.start, first - MARGIN), min(run.stop, first + KEPT + MARGIN)
-            motions = _window(result[start:stop], camera)
+            if (motions := _window(result[start:stop], camera)) is None:
+                continue
             lengths = [np.linalg.norm(motion.shift) for motion in motions]
             for at in range(first, min(stop, first + KEPT)):
                 step, place = steps[at], at - start
@@ -34,7 +36,7 @@ def adjusted(steps: list[Step], camera: Camera) -> list[Step]:
     return result
 
 
-def _window(steps: list[Step], camera: Camera) -> list[Motion]:
+def _window(steps: list[Step], camera: Camera) -> list[Motion] | None:
     """Each step's motion, in one unit. A point is a place and an inverse depth, as its first frame was first posed."""
     poses, sightings, points, anchors = [Motion(np.eye(3), np.zeros(3))], [], [], []
     length, names, count = 1.0, np.zeros(0, int), 0
@@ -69,6 +71,8 @@ def _window(steps: list[Step], camera: Camera) -> list[Motion]:
         by_pose = np.concatenate([by_turn, by_place * places[point, 2, None, None]], axis=2)
         both = np.concatenate([by_pose, by_place @ maps[..., :3], errors[..., None]], axis=2) * root[:, None, None]
         pose_changes, place_changes = _solved(both.swapaxes(1, 2) @ both, frame, point)
+        if not np.abs(pose_changes[:, :3]).max() < MAX_CHANGE:
+            return None
         turns = np.stack([cv2.Rodrigues(change)[0] for change in pose_changes[:, :3]])
         rotations, shifts = turns @ rotations, (turns @ shifts[..., None])[..., 0] + pose_changes[:, 3:]
         places = places + place_changes
