@@ -7,12 +7,12 @@ import numpy as np
 
 from fusedepth.calibration.formats import single_camera
 from fusedepth.errors import UserError
-from fusedepth.geometry.camera import Rig
+from fusedepth.geometry.camera import Rig, Size
 from fusedepth.geometry.view import Lens, View, resize
 from fusedepth.geometry.whole_picture import whole_picture
 from fusedepth.inspection.footage import Footage
 from fusedepth.inspection.lone_lens import SettledLens, settle_lens
-from fusedepth.inspection.sample import Sample, read_masks, take_sample
+from fusedepth.inspection.sample import read_masks, take_sample
 from fusedepth.inspection.scale import Scale, settle_scale
 from fusedepth.media.images import eight_bit, frame_size, grey
 from fusedepth.odometry.bundle import adjusted
@@ -20,12 +20,13 @@ from fusedepth.odometry.focal import Moves
 from fusedepth.odometry.lengths import steady_ground
 from fusedepth.odometry.overlays import find_overlays
 from fusedepth.odometry.survey import Survey, survey_of
-from fusedepth.odometry.walk import Walk, walk
+from fusedepth.odometry.walk import Step, Walk, walk
 from fusedepth.progress import Progress, report, say_some
-from fusedepth.recordings.recording import Recording
+from fusedepth.recordings.recording import Frames, Recording
 from fusedepth.recordings.source import Source
 
 TRACKING_PIXELS = 150_000
+SHOWN_PIXELS = 500_000  # one frame of each clip is kept, and a dash-cam cuts an hour into 60
 SAMPLED_FRAMES = 16
 LENS_FRAMES = 600  # tracked to find a lens
 MIN_KEYS = 4
@@ -49,11 +50,12 @@ class _Clip:
     def __init__(self, recording: Recording, source: Source) -> None:
         self.recording = recording
         sample = take_sample(recording, SAMPLED_FRAMES)
-        self.masks = read_masks(source.mask, recording, sample.size)[:1]
-        small = _shrunk(sample.size)
+        self.size, self.white_level, self.unreadable = sample.size, sample.white_level, tuple(sample.unreadable)
+        self.masks = read_masks(source.mask, recording, self.size)[:1]
+        small = _shrunk(self.size)
         overlays = find_overlays([resize(grey(frame), small) for (frame,) in sample.pairs])
         self.overlays = np.where(overlays, 0, 255).astype(np.uint8)
-        self.sample: Sample = replace(sample, pairs=sample.pairs[:1])
+        self.glimpse = resize(sample.pairs[0][0], small)
 
     def walked(self, lens: Lens, frames: float, task: str) -> tuple[View, Walk]:
         camera = whole_picture(single_camera(lens).rectification).left
@@ -63,8 +65,8 @@ class _Clip:
             valid &= view.resample(mask) == 255
 
         def grey_of(frame: np.ndarray) -> np.ndarray | None:
-            is_usual = frame_size(frame) == self.sample.size
-            return view.resample(grey(eight_bit(frame, self.sample.white_level))) if is_usual else None
+            is_usual = frame_size(frame) == self.size
+            return view.resample(grey(eight_bit(frame, self.white_level))) if is_usual else None
 
         label = f"{task} {self.recording.name}"
         found = walk(self.recording, grey_of, view.camera, valid, frames, lambda share: report(Progress(label, share)))
@@ -72,8 +74,8 @@ class _Clip:
         return view, found
 
 
-def _shrunk(size: tuple[int, int]) -> tuple[int, int]:
-    scale = min(1.0, (TRACKING_PIXELS / (size[0] * size[1])) ** 0.5)
+def _shrunk(size: Size, pixels: int = TRACKING_PIXELS) -> Size:
+    scale = min(1.0, (pixels / (size[0] * size[1])) ** 0.5)
     return round(size[0] * scale), round(size[1] * scale)
 
 
@@ -90,10 +92,10 @@ def inspect_clips(recordings: list[Recording], source: Source, share: float) -> 
     cameras: dict[object, list[_Clip]] = {}
     for clip in (_Clip(recording, source) for recording in recordings):
         documents = tuple(document.text for document in clip.recording.calibration)
-        cameras.setdefault((clip.sample.size, documents), []).append(clip)
+        cameras.setdefault((clip.size, documents), []).append(clip)
     footage = []
     for clips in cameras.values():
-        lens = settle_lens(clips[0].recording, source, clips[0].sample.size, partial(_moves, clips))
+        lens = settle_lens(clips[0].recording, source, clips[0].size, partial(_moves, clips))
         footage += [_inspected(clip, lens, source, share) for clip in clips]
     empty = [one for one in footage if len(one.survey.keys) < MIN_KEYS]
     if len(empty) == len(footage):
@@ -103,48 +105,33 @@ def inspect_clips(recordings: list[Recording], source: Source, share: float) -> 
 
 
 def _inspected(clip: _Clip, lens: SettledLens, source: Source, share: float) -> MovingFootage:
-    recording = clip.recording
+    recording, camera = clip.recording, lens.lens.camera
     view, found = clip.walked(lens.lens, share * len(recording.pairs), "Following")
     if steady_ground(found.steps) is None:  # a driven camera's steps gain nothing
         found = replace(found, steps=adjusted(found.steps, view.camera))
-    steps = found.steps
-    if steps and not lens.is_known and (recording.travels or source.height):
+    if len(found.steps) >= MIN_KEYS - 1 and not lens.is_known and (recording.travels or source.height):
         raise UserError(
             f"{recording.name}: the camera turns too little to show its lens, and a guessed lens gives no metres. "
             "Give it with --fov, --focal or --calibration."
         )
-    scale = settle_scale(steps, recording, source) if steps else Scale(np.zeros(0), None, None)
-    camera = lens.lens.camera
     # Without metres, the unit is chosen so that q is a disparity, as it is for uncalibrated stereo.
-    unit = 1 if scale.source else camera.relative_focal / TYPICAL_PARALLAX
-    lengths = scale.lengths * unit
-    measured = [(step, length) for step, length in zip(steps, lengths) if np.isfinite(length)]
+    scale = settle_scale(found.steps, recording, source, unit=camera.relative_focal / TYPICAL_PARALLAX)
+    survey = survey_of(found, scale.lengths, scale.ground)
+    measured = [(step, length) for step, length in zip(found.steps, scale.lengths) if np.isfinite(length)]
     q = np.concatenate([np.ones(1), *(step.inverse[::8] / length for step, length in measured)]) * camera.relative_focal
-    baseline = float(f"{TYPICAL_PARALLAX / np.nanmedian(q):.3g}") if scale.source else 1.0
-
-    survey = survey_of(found, lengths, None if scale.ground is None else scale.ground / unit)
-
-    rectification = replace(single_camera(lens.lens).rectification, rig=Rig(camera, camera.cx, baseline))
-    example = clip.sample.pairs[0], np.zeros((0, 2, 2))
-    if measured:
-        step, length = max(measured, key=lambda one: np.isfinite(one[0].inverse).sum())
-        known = np.isfinite(step.inverse)
-        left = View(Lens(view.camera), camera).project(Lens(view.camera).rays(step.pixels[known, 1]))[0]
-        right = left - np.outer(step.inverse[known] / length * camera.fx * baseline, (1, 0))
-        (frame,) = next(recording.read([step.second]))()
-        example = (eight_bit(frame, clip.sample.white_level),), np.stack([left, right], axis=1)
+    rig = Rig(camera, camera.cx, float(f"{TYPICAL_PARALLAX / np.nanmedian(q):.3g}") if scale.source else 1.0)
     return MovingFootage(
         recording=recording,
-        rectification=rectification,
-        parallaxes=q[np.isfinite(q)] * baseline,
+        rectification=replace(single_camera(lens.lens).rectification, rig=rig),
+        parallaxes=q[np.isfinite(q)] * rig.baseline_m,
         is_metric=scale.source is not None,
         is_resized=lens.is_resized,
-        white_level=clip.sample.white_level,
+        white_level=clip.white_level,
         masks=clip.masks,
-        example=example,
+        example=_example(clip, measured, view, rig),
         fault=scale.fault or (_emptiness(found, scale, source) if len(survey.keys) < MIN_KEYS else None),
-        notes=(),
-        unreadable=tuple(clip.sample.unreadable),
+        notes=scale.notes,
+        unreadable=clip.unreadable,
         survey=survey,
         tracked=view,
         overlays=clip.overlays,
@@ -153,11 +140,26 @@ def _inspected(clip: _Clip, lens: SettledLens, source: Source, share: float) -> 
     )
 
 
+def _example(clip: _Clip, measured: list[tuple[Step, float]], view: View, rig: Rig) -> tuple[Frames, np.ndarray]:
+    """The frame with the most depths, and those as matches of the made-up rig."""
+    if not measured:
+        return (clip.glimpse,), np.zeros((0, 2, 2))
+    step, length = max(measured, key=lambda one: np.isfinite(one[0].inverse).sum())
+    known, tracked = np.isfinite(step.inverse), Lens(view.camera)
+    left = View(tracked, rig.left).project(tracked.rays(step.pixels[known, 1]))[0]
+    right = left - np.outer(step.inverse[known] / length * rig.left.fx * rig.baseline_m, (1, 0))
+    (frame,) = next(clip.recording.read([step.second]))()
+    shown = resize(eight_bit(frame, clip.white_level), _shrunk(clip.size, SHOWN_PIXELS))
+    return (shown,), np.stack([left, right], axis=1)
+
+
 def _emptiness(found: Walk, scale: Scale, source: Source) -> str:
     if len(found.steps) >= MIN_KEYS and scale.source:
         if source.height:
             return "shows no flat ground at a steady height, which --height needs. Give --poses or --speed instead."
         return f"{scale.source} tells of no motion at the times of its frames. Align the clocks with --time-offset."
+    if found.steps and 2 * sum(step.second - step.first for step in found.steps) >= found.visited.sum():
+        return "is too short: the camera moves too little to show depth. Film for some minutes."
     if 2 * found.still > found.visited.sum():
         return "the camera never moves, or only turns on the spot, so its frames hold no depth. Drive or walk with it."
     return (

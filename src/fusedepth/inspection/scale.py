@@ -17,26 +17,34 @@ DEPTHS_M = (0.05, 500.0)  # a median depth outside these comes from a wrong unit
 @dataclass(frozen=True)
 class Scale:
     lengths: np.ndarray
-    """(N,) for the steps, NaN where unknown. In metres, or else in about the median depth."""
+    """(N,) for the steps, NaN where unknown. In metres, or else in the unit asked for."""
     source: str | None
     """None where there are no metres."""
     ground: np.ndarray | None
     fault: str | None = None
+    notes: tuple[str, ...] = ()
 
 
-def settle_scale(steps: list[Step], recording: Recording, source: Source) -> Scale:
+def settle_scale(steps: list[Step], recording: Recording, source: Source, unit: float) -> Scale:
+    """Without metres, the median depth is about `unit`."""
+    if not steps:
+        return Scale(np.zeros(0), None, None)
     normal, heights = steady_ground(steps) or (None, np.full(len(steps), np.nan))
     measures = {one.name: logged_lengths_m(steps, recording.times_s, one) for one in recording.travels}
     if source.height:
         measures[f"a height of {source.height:g} m"] = source.height * heights
     name = next((name for name, lengths in measures.items() if np.isfinite(lengths).any()), next(iter(measures), None))
-    unscaled = relative_lengths(steps) if normal is None else heights / TYPICAL_HEIGHTS
-    lengths = measures[name] if name else unscaled
+    if name:
+        lengths = measures[name]
+    else:
+        lengths = unit * (relative_lengths(steps) if normal is None else heights / TYPICAL_HEIGHTS)
     height = _ratio(lengths, heights)
     ground = None if normal is None or np.isnan(height) else normal / height
 
     offset = source.time_offset or 0
-    faults = [clock_fault(steps, recording.times_s, one, recording.is_timed, offset) for one in recording.travels]
+    faults = [
+        clock_fault(steps, heights, recording.times_s, one, recording.is_timed, offset) for one in recording.travels
+    ]
     faults += [
         f"{name} and {other} disagree: the path is {ratio:.2f} times as long by the first. Check their units, and "
         "that the height is the lens's above the road."
@@ -45,8 +53,10 @@ def settle_scale(steps: list[Step], recording: Recording, source: Source) -> Sca
     ]
     depth_m = _ratio(lengths, nearness(steps))
     if name and (depth_m < DEPTHS_M[0] or depth_m > DEPTHS_M[1]):
-        faults.append(f"by {name}, the scene would be {depth_m:.3g} m away. Check that it is in metres.")
-    return Scale(lengths, name, ground, next(filter(None, faults), None))
+        faults.append(f"by {name}, the scene would be {depth_m:.4g} m away. Check that it is in metres.")
+    unused = [other for other, measured in measures.items() if other != name and np.isnan(_ratio(lengths, measured))]
+    notes = tuple(f"{other} measures none of the same footage, so it checks nothing" for other in unused)
+    return Scale(lengths, name, ground, next(filter(None, faults), None), notes)
 
 
 def _ratio(a: np.ndarray, b: np.ndarray) -> float:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fusedepth.geometry.camera import Size, size_text
+from fusedepth.geometry.view import resize
 from fusedepth.geometry.whole_picture import whole_picture
 from fusedepth.inspection.footage import Footage
 from fusedepth.inspection.moving import MovingFootage
@@ -76,15 +77,15 @@ def describe_footage(footage: Footage) -> list[str]:
     view = footage.rectification.views(whole_picture(footage.rectification))[0]
     kind = "rectified" if view.is_resize else "raw fisheye" if view.lens.fisheye else "raw"
     bits = f"{footage.white_level.bit_length()}-bit" if footage.white_level else None
-    noun, kind = ("frames", "one camera") if recording.is_one_camera else ("pairs", kind)
+    noun, kind, frame = ("frames", "one camera", "frame") if recording.is_one_camera else ("pairs", kind, "left frame")
     details = ", ".join(filter(None, (kind, recording.layout, bits)))
     lines = [f"{recording.name}: {len(recording.pairs)} {noun} of {size_text(values.size)} ({details})"]
     lines += _motion_lines(footage, values) if isinstance(footage, MovingFootage) else _rig_lines(footage, values)
     if footage.masks:
-        lines.append(f"the mask hides {np.mean(footage.masks[0] == 0):.0%} of the left frame")
+        lines.append(f"the mask hides {np.mean(footage.masks[0] == 0):.0%} of the {frame}")
     if not view.is_resize:
         z_ratio = replace(view, lens=view.lens.resized((64, 64))).way_back[1]
-        lines.append(f"a model will give depth for {np.isfinite(z_ratio).mean():.0%} of the left frame")
+        lines.append(f"a model will give depth for {np.isfinite(z_ratio).mean():.0%} of the {frame}")
     return [*lines, *recording.notes, *footage.notes]
 
 
@@ -110,7 +111,10 @@ def _motion_lines(footage: MovingFootage, values: Figures) -> list[str]:
     elif not footage.fault:
         lines.append(f"scale from {values.scale_source}: the path is {about}{values.path_length_m:.1f} m long")
         lines[-1] += f", {values.height_m:.2f} m above the ground" if values.height_m else ""
-    if (share := np.mean(footage.overlays == 0)) > 0.002:
+        if footage.survey.unmeasured > 0.05:
+            lines.append(f"the path leaves out {footage.survey.unmeasured:.0%} of the footage, which has no measure")
+    unmasked = [resize(mask, footage.overlays.shape[::-1]) > 0 for mask in footage.masks]
+    if (share := np.all([footage.overlays == 0, *unmasked], axis=0).mean()) > 0.002:
         lines.append(f"{share:.0%} of the frame travels with the camera and teaches nothing; --mask would make it NaN")
     return lines
 

@@ -27,8 +27,10 @@ class Survey:
     """The share of the footage that gives hints."""
     length: float
     """Of the path, in that unit."""
+    unmeasured: float
+    """The share of the footage that the path leaves out, because the camera was lost or had no scale."""
     is_sampled: bool
-    """Both figures come from a part of the footage."""
+    """The figures come from a part of the footage."""
 
 
 def survey_of(walk: Walk, lengths: np.ndarray, ground: np.ndarray | None) -> Survey:
@@ -36,10 +38,16 @@ def survey_of(walk: Walk, lengths: np.ndarray, ground: np.ndarray | None) -> Sur
     pace = np.where(walk.visited, 0, np.nan)
     for step, length in zip(walk.steps, lengths):
         pace[step.first + 1 : step.second + 1] = length / (step.second - step.first)
-    known = np.flatnonzero(np.isfinite(pace))
-    path = np.interp(np.arange(len(pace)), known, pace[known]).sum()
-    usable = np.sum(pace > 0) / max(1, walk.visited.sum() - 1)
-    return Survey(_keys(walk.steps, lengths), ground, float(usable), float(path), bool(walk.visited.mean() < 0.95))
+    # Gaps between measured steps are bridged, but a log that ends early says nothing of the rest.
+    moving = np.flatnonzero(pace > 0)
+    is_beyond = ~(np.maximum.accumulate(pace > 0) & np.maximum.accumulate(pace[::-1] > 0)[::-1])
+    pace[walk.visited & is_beyond] = 0
+    known, seen = np.flatnonzero(np.isfinite(pace)), max(1, int(walk.visited.sum()) - 1)
+    path = float(np.interp(np.arange(len(pace)), known, pace[known]).sum())
+    unmeasured = max(0, len(known) - 1 - len(moving) - walk.still) / seen
+    return Survey(
+        _keys(walk.steps, lengths), ground, len(moving) / seen, path, unmeasured, len(known) < 0.95 * len(pace)
+    )
 
 
 def _keys(steps: list[Step], lengths: np.ndarray) -> list[Key]:
