@@ -9,7 +9,8 @@ from fusedepth.geometry.camera import Rig
 from fusedepth.geometry.whole_picture import whole_picture
 from fusedepth.inspection import inspect_source
 from fusedepth.inspection.footage import Footage, raise_faults
-from fusedepth.inspection.summary import summary_text
+from fusedepth.inspection.moving import MovingFootage
+from fusedepth.inspection.summary import figures, summary_text
 from fusedepth.progress import say
 from fusedepth.recordings.source import Source
 from fusedepth.training.config import Config
@@ -32,7 +33,7 @@ class Recordings:
 def checked_recordings(request: Request) -> Recordings:
     tracked = np.clip((request.config.minutes or np.inf) * TRACKED_A_MINUTE, *TRACKED)
     training = sorted(inspect_source(request.source, tracked), key=lambda one: -len(one.recording.pairs))
-    validation = inspect_source(_validation_source(request)) if request.validation else []
+    validation = inspect_source(_validation_source(request, training[0])) if request.validation else []
     footage = training + validation
     raise_faults(footage)
     say(summary_text(footage))
@@ -51,11 +52,23 @@ def checked_recordings(request: Request) -> Recordings:
     return Recordings(training, validation)
 
 
-def _validation_source(request: Request) -> Source:
+def _validation_source(request: Request, trained: Footage) -> Source:
     """The same rig's footage, unless a manifest describes it."""
     assert request.validation is not None
     if request.validation.suffix.lower() == ".toml":
         return Source(data=request.validation)
-    return request.source.model_copy(
-        update={"data": request.validation} | dict.fromkeys(("right", "list", "time_offset", "poses", "speed"))
-    )
+    source = request.source
+    changes: dict[str, object] = dict.fromkeys(("right", "list", "time_offset", "poses", "speed"))
+    if isinstance(trained, MovingFootage):
+        if not (trained.recording.calibration or source.fov or source.is_manifest):
+            changes["focal"] = trained.rig.left.fx  # a short clip may not show its lens
+        if source.poses and not source.poses.exists():  # a bag's topic
+            changes |= {"poses": source.poses, "time_offset": source.time_offset}
+        elif (source.poses or source.speed) and not source.height:
+            changes["height"] = figures(trained).height_m
+            if changes["height"] is None:
+                raise UserError(
+                    f"{request.validation}: needs poses or speeds of its own. Name it and them in a manifest, and give "
+                    "that to --validation."
+                )
+    return source.model_copy(update={"data": request.validation} | changes)

@@ -28,15 +28,22 @@ class Inputs(BaseModel, frozen=True):
     """For each recording in turn, every number of its calibration that decides the metres."""
     masks: int | None = None
     footage: int | None = None
+    travels: int | None = None
+    """Of one camera's poses and speeds."""
 
     @classmethod
     def of(cls, footage: list[Footage], parts: list[Part] | None = None) -> "Inputs":
         masks = zlib.crc32(b"".join(mask.tobytes() for one in footage for mask in one.masks))
         frames = zlib.crc32(b"".join(part.records["checksum"].tobytes() for part in parts)) if parts else None
         calibration = [(one.rectification.lenses[0], one.rig.baseline_m) for one in footage]
-        return cls(calibration=calibration, geometry=list(map(_geometry, footage)), masks=masks, footage=frames)
+        logs = [travel for one in footage for travel in one.recording.travels]
+        travels = zlib.crc32(b"".join(one.times_s.tobytes() + one.positions_m.tobytes() for one in logs))
+        geometry = list(map(_geometry, footage))
+        return cls(calibration=calibration, geometry=geometry, masks=masks, footage=frames, travels=travels)
 
     def differences(self, earlier: "Inputs") -> list[str]:
+        if earlier.travels not in (None, self.travels):
+            return ["poses or speeds"]  # and with them the made-up baseline
         now, before = self._comparable(), earlier._comparable()
         changed = [name for name in now if None not in (now[name], before[name]) and now[name] != before[name]]
         # Another count of recordings is a change of footage.
