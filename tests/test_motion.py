@@ -14,10 +14,14 @@ from fusedepth.geometry.view import Lens
 from fusedepth.hints.measured import MeasuredHints
 from fusedepth.hints.source import Scene, Shot
 from fusedepth.media.images import grey
+from fusedepth.odometry.bundle import adjusted
+from fusedepth.odometry.clocks import clock_fault
 from fusedepth.odometry.focal import bent_lens, fit_lens, focal_of_fov, fov_of
 from fusedepth.odometry.ground import ground_plane
 from fusedepth.odometry.overlays import find_overlays
 from fusedepth.odometry.tracking import levelled
+from fusedepth.odometry.walk import Step
+from fusedepth.recordings.travel import Travel
 
 GROUND = np.array([0, 1 / CAMERA_HEIGHT_M, 0])
 
@@ -52,13 +56,14 @@ def test_turning_on_the_spot_has_no_parallax():
     assert parallax_between(rays, rays_of(rays @ turned(0.1, 0.2, 0.05).T)).max() < 1e-6
 
 
-def test_the_ground_is_found_at_the_cameras_height():
-    before, after = driven(3)[:2]
+@pytest.mark.parametrize("order", [1, -1])
+def test_the_ground_is_found_at_the_cameras_height_forwards_and_reversing(order):
+    before, after = driven(3)[:2][::order]
     images = np.stack([levelled(grey(image)) for image in frames_of([after, before])])
     motion = between(after, before)
     length_m = np.linalg.norm(motion.shift)
     plane = ground_plane(images, np.ones(images[0].shape, bool), CAMERA, motion.scaled(1 / length_m))
-    assert plane / length_m == pytest.approx(GROUND, abs=0.02)
+    assert plane / length_m == pytest.approx(GROUND, abs=0.015)
     blank = np.full_like(images, 128)
     assert ground_plane(blank, np.ones(images[0].shape, bool), CAMERA, motion.scaled(1 / length_m)) is None
 
@@ -108,6 +113,10 @@ def test_traffic_is_hinted_neither_as_a_hole_nor_as_too_near(pace):
 def test_a_bonnet_and_a_time_stamp_are_found_and_a_plain_street_has_none():
     greys = [grey(frames_of(driven(seed, 1))[0]) for seed in range(16)]
     assert find_overlays(greys).mean() < 0.02
+    # A grey bonnet is darker than a sunny road, and brighter than a shaded one.
+    assert find_overlays(
+        [np.vstack([image[:80] // 3 + 170 * (at % 2), 0 * image[80:] + 110]) for at, image in enumerate(greys)]
+    )[80:].all()
     random = np.random.default_rng(0)
     digits = random.integers(0, 2, (4, 20)).repeat(2, 0).repeat(3, 1) * 255
     for image in greys:
@@ -139,3 +148,40 @@ def test_a_lens_is_estimated_from_turns_but_not_from_a_straight_drive(bend):
     assert fit.lens.fx == pytest.approx(lens.fx, rel=0.03)
     assert fit_lens(list(moves(0.05)), start, None, 100).lens.fx == pytest.approx(lens.fx, rel=0.03)
     assert not fit_lens(list(moves(0.001)), start, None, None).is_known
+
+
+def steps_of(lengths, random, stride=1, count=0):
+    """Straight ahead, with `count` tracks each that are all false."""
+    pixels = random.uniform(0, 96, (len(lengths), count, 2, 2)).astype(np.float32)
+    ahead, growths = Motion(np.eye(3), np.array([0, 0, -1.0])), np.diff(np.log(lengths), prepend=np.nan)
+    return [
+        Step(at * stride, at * stride + 1, ahead, pixels[at], np.arange(count), np.ones(count), growth, None, 1)
+        for at, growth in enumerate(growths)
+    ]
+
+
+@pytest.mark.filterwarnings("error")
+def test_an_adjustment_that_diverges_changes_nothing():
+    steps = steps_of(np.ones(40), np.random.default_rng(0), count=40)
+    assert all(step.motion.turn == 0 for step in adjusted(steps, CAMERA))
+
+
+def test_a_noisy_log_of_smooth_speeds_is_told_from_a_shifted_one_and_from_another_drives():
+    random, times_s, seconds = np.random.default_rng(0), np.arange(601) / 10, np.arange(61.0)
+
+    def speed(at_s):
+        return 9 + 4 * np.sin(at_s / 5) + 2 * np.sin(at_s / 2.3)
+
+    lengths_m = speed(times_s[:-1] + 0.05) / 10
+    steps, heights = steps_of(lengths_m, random), lengths_m / 1.5 * random.normal(1, 0.03, 600)
+
+    def fault(speeds, late_s=0):
+        path_m = np.cumsum([0, *(speeds[1:] + speeds[:-1]) / 2 + random.normal(0, 0.3, 60)])
+        return clock_fault(
+            steps, heights, times_s, Travel("log", seconds + late_s, np.outer(path_m, (1, 0, 0))), True, 0
+        )
+
+    assert fault(speed(seconds)) is None
+    assert float(fault(speed(seconds), 2).split()[-1][:-1]) == pytest.approx(-2, abs=0.3)
+    assert "out of step" in fault(speed(seconds), 50)  # it covers a sixth of the frames
+    assert "out of step" in fault(np.full(61, 9.0))

@@ -6,6 +6,7 @@ from dataclasses import replace
 import cv2
 import numpy as np
 import pytest
+import torch
 from drives import CAMERA, driven, frames_of, poses_text
 from helpers import TINY, tiny_options, write_video
 
@@ -13,6 +14,10 @@ import fusedepth
 from fusedepth.demo.scenes import CAMERA_HEIGHT_M, turned
 from fusedepth.inspection import inspect_source
 from fusedepth.recordings.source import Source
+from fusedepth.training.request import Request
+from fusedepth.training.run import new_run, resumed_run
+from fusedepth.training.run_folder import RunFolder
+from fusedepth.training.team import Team
 
 FOCAL = "--focal", CAMERA.fx
 HEIGHT = "--height", CAMERA_HEIGHT_M
@@ -77,6 +82,8 @@ def test_footage_with_no_depth_in_it_is_refused_with_the_cause(cli, drive):
         cli("check", name, *FOCAL, *HEIGHT).refused("never moves")
     write_video("stills.mp4", frames_of([driven(seed, 1)[0] for seed in range(10)]))
     cli("check", "stills.mp4", *FOCAL).refused("do not follow on")
+    write_video("brief.mp4", frames[:3])
+    cli("check", "brief.mp4", *HEIGHT).refused("too short")
     write_video("straight.mp4", frames_of(driven(0, turn=0)))
     cli("check", "straight.mp4", *HEIGHT).refused("guessed lens gives no metres", "--fov")
     assert "only a guess" in cli("check", "straight.mp4").ok().out
@@ -125,6 +132,33 @@ def test_a_manifest_mixes_stereo_and_one_camera(cli, drive, scenes, tmp_path):
     cli("train", "all.toml", "--out", "run", "--preset", "paper").refused("one camera's", "--preset")
     cli("train", "all.toml", "--out", "run", *tiny_options(tmp_path, TINY, steps=4)).ok()
     assert {one.baseline_m for one in fusedepth.load("run").info.cameras} == {None, 0.54}
+
+
+def test_the_path_says_what_it_leaves_out(cli, drive, tmp_path):
+    folder, scenes, _ = drive
+    speed = length_m(scenes[:12]) / 1.1
+    (tmp_path / "speed.csv").write_text(f"time (s),speed (m/s)\n0,{speed}\n0.3,{speed}\n0.6,{speed}")
+    found = fusedepth.check(folder / "short.mp4", focal=CAMERA.fx, speed="speed.csv")
+    assert found.path_length_m == pytest.approx(0.6 * speed, rel=0.02) and "leaves out 83%" in str(found)
+
+
+def test_validation_takes_the_measured_height_and_changed_poses_stop_resuming(drive, tmp_path):
+    _, scenes, frames = drive
+    for name, part in (("a", slice(12)), ("b", slice(12, 24))):
+        write_video(tmp_path / f"{name}.mp4", frames[part])
+    (poses := tmp_path / "poses.txt").write_text(poses_text(scenes[:12]))
+    source = Source(data=tmp_path / "a.mp4", focal=CAMERA.fx, poses=poses)
+    request = Request(source=source, validation=tmp_path / "b.mp4", config=TINY)
+    folder, team = RunFolder(tmp_path / "run"), Team(torch.device("cpu"))
+    run = new_run(request, folder, team, 0)
+    judged = run.material.validation.pairs[0].part.footage
+    assert judged.survey.length == pytest.approx(length_m(scenes[12:24]), rel=0.05)
+
+    run.save_checkpoint()
+    assert resumed_run(folder.read_checkpoint(), folder, team, 0).state.inputs == run.state.inputs
+    poses.write_text(poses_text(scenes[:12], 1.0001))
+    with pytest.raises(fusedepth.UserError, match="poses or speeds changed"):
+        resumed_run(folder.read_checkpoint(), folder, team, 0)
 
 
 def test_a_real_drives_height_gives_its_poses_path_and_its_lens_is_found(data):
