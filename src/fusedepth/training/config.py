@@ -72,7 +72,7 @@ class Config(Settings):
     """The network's width and height."""
     whole_picture: bool = True
     """Widen a raw camera's undistorted view until it holds the whole frame, or 124 degrees of it."""
-    tokens: Annotated[int, Field(ge=16, le=16_384)] = 660
+    tokens: Annotated[int, Field(ge=16, le=16_384)] = 736
     """With a frozen encoder and no `size`, about how many tokens a frame gets. A run short of time takes fewer."""
     views: Count | None = None
     """How many augmented views a frozen encoder is run on, at most."""
