@@ -36,6 +36,8 @@ class TeacherHints:
         for q, known, found in zip(taught, is_taught & (matched.weight > 0) & ~matched.sky, matched.q):
             if known.mean() > MIN_MATCHED:
                 q *= np.median(found[known] / q[known])
+            elif not (scene.far_m and self.teacher.info.is_metric):
+                q[:] = np.nan  # the two have no unit in common
         is_taught &= ~matched.sky & (matched.q * MAX_RATIO < taught)
         return Hints(np.where(is_taught, taught, matched.q), np.where(is_taught, 1, matched.weight), matched.sky)
 
