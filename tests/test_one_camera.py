@@ -166,3 +166,12 @@ def test_a_real_drives_height_gives_its_poses_path_and_its_lens_is_found(data):
     assert footage.survey.length == pytest.approx(731.4, rel=0.08)  # from a third of it
     summary = str(fusedepth.check(data / "office/train", fov=57.2, poses=data / "office/train/poses.txt"))
     assert float(re.search(r"focal length ([\d.]+)", summary)[1]) == pytest.approx(495.6, rel=0.02)
+
+
+def test_a_last_clip_that_was_cut_off_is_named_and_left_out(cli, drive, tmp_path):
+    whole = (drive[0] / "short.mp4").read_bytes()
+    (tmp_path / "clips").mkdir()
+    (tmp_path / "clips/1.mp4").write_bytes(whole)
+    (tmp_path / "clips/2.mp4").write_bytes(whole[: len(whole) // 2])
+    done = cli("check", "clips", *FOCAL, *HEIGHT, "--json")
+    assert done.json()["pairs"] == 36 and "Left out clips/2.mp4" in done.err

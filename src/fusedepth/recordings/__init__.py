@@ -132,7 +132,7 @@ def _recognise(source: Source, finder: CalibrationFinder) -> list[Recording]:
     if len(clips) == 2 and sides.keys() == {"left", "right"}:
         return [videos.two_videos(sides["left"], sides["right"], source.time_offset)]
     if clips:
-        return [videos.one_video(clip) for clip in clips]
+        return videos.readable_videos(clips)
     if not source.layout and (images := images_in(data)) and (pairs := pairs_in_one_folder(images)):
         return folders.recordings_of(data, pairs, finder, numbered=True)
     frames = folders.frames_under(data)

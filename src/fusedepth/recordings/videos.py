@@ -7,6 +7,7 @@ import numpy as np
 
 from fusedepth.errors import UserError
 from fusedepth.parallel import parallel_map
+from fusedepth.progress import say_some
 from fusedepth.recordings.pairing import pair_by_time
 from fusedepth.recordings.recording import Recording, pairs_from, single_track
 from fusedepth.recordings.tracks import Loader, VideoTrack
@@ -18,6 +19,20 @@ BANDS = 16
 def one_video(path: Path) -> Recording:
     track = VideoTrack(path)
     return single_track(path, track, len(track.times_s), path.stem, track.damage)
+
+
+def readable_videos(paths: list[Path]) -> list[Recording]:
+    """A camera that loses its power leaves a last clip that cannot be opened."""
+    recordings, errors = [], []
+    for path in paths:
+        try:
+            recordings.append(one_video(path))
+        except UserError as error:
+            errors.append(error)
+    if len(errors) > len(recordings):
+        raise errors[0]
+    say_some([f"Left out {error}" for error in errors])
+    return recordings
 
 
 def two_videos(left_path: Path, right_path: Path, offset_s: float | None) -> Recording:
