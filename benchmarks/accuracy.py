@@ -67,7 +67,7 @@ def moved_by_light(run, test):
     )
     images = [decode_image(path) for path in images_in(folder)[::4]]
     plain, *lit = (
-        [seen.distance for seen in model.estimate([cv2.convertScaleAbs(image, alpha=gain) for image in images])]
+        model.predict_disparity([cv2.convertScaleAbs(image, alpha=gain) for image in images], resized=True)
         for gain in (1.0, 0.5, 2.0)
     )
     return max(float(np.mean([np.nanmedian(np.abs(a / b - 1)) for a, b in zip(maps, plain)])) for maps in lit)
