@@ -1,4 +1,4 @@
-"""Time and memory as the input grows: pairs to train on, an hour of 720p video, and frames to predict."""
+"""Time and memory as the input grows: pairs to train on, an hour of video, and frames to predict."""
 
 import argparse
 import os
@@ -8,12 +8,13 @@ import av
 import cv2
 import numpy as np
 from common import SCRATCH, fusedepth, row, table, train
+from drives import CAMERA, driven, frames_of
 from helpers import pairs_of, write_video
 
-from fusedepth.demo.scenes import STREET_RIG, save_scenes, street
+from fusedepth.demo.scenes import CAMERA_HEIGHT_M, STREET_RIG, save_scenes, street
 
 options = argparse.ArgumentParser(description=__doc__)
-options.add_argument("parts", nargs="*", default=["pairs", "hour", "predict"])
+options.add_argument("parts", nargs="*", default=["pairs", "hour", "camera", "predict"])
 parts = options.parse_args().parts
 os.environ["FUSEDEPTH_CACHE"] = str(SCRATCH / "cache")
 STEPS, FREE_GB = 150, 2
@@ -66,6 +67,20 @@ if "hour" in parts:
         looped(SCRATCH / "short.mp4", SCRATCH / "video/long.mp4", 12 * minutes)
         done = train(SCRATCH / "video", "run", "fast", pretrained=False, steps=1, cache_gb=0.5)
         row(f"{minutes} minutes", round(done.seconds), round(done.peak_mb))
+
+if "camera" in parts:
+    table("An hour of one camera's 1080p video", "Seconds, with --minutes 3", "Peak memory, MB")
+    camera = CAMERA.cropped(0, -42, (320, 180))
+    frames = (frame for seed in range(10) for frame in frames_of(driven(seed, 15), camera))
+    write_video(SCRATCH / "short.mp4", (cv2.resize(frame, (1920, 1080)) for frame in frames), crf=30)
+    looped(SCRATCH / "short.mp4", SCRATCH / "dash.mp4", 720)
+    scale = "--focal", 6 * camera.fx, "--height", CAMERA_HEIGHT_M
+    done = fusedepth("train", SCRATCH / "dash.mp4", "--out", SCRATCH / "dash", *scale, "--minutes", 3)
+    row(
+        next(line for line in done.err.splitlines() if line.startswith("Training")),
+        round(done.seconds),
+        round(done.peak_mb),
+    )
 
 if "predict" in parts:
     table("Frames of video to predict", "Seconds", "Peak memory, MB")

@@ -91,9 +91,12 @@ def with_lens(run, lens, folder):
     return path
 
 
-def write_video(path, frames, times_s=None, codec="h264", aspect=1):
+def write_video(path, frames, times_s=None, codec="h264", aspect=1, crf=12):
     with av.open(str(path), "w") as container:
-        options = {"h264": {"crf": "12", "preset": "veryfast"}, "hevc": {"x265-params": "log-level=none:open-gop=1"}}
+        options = {
+            "h264": {"crf": str(crf), "preset": "veryfast"},
+            "hevc": {"x265-params": "log-level=none:open-gop=1"},
+        }
         stream = container.add_stream(codec, 10, {"g": "25"} | options.get(codec, {"qmax": "3", "bf": "2"}))
         tick = Fraction(1, 10 if times_s is None else 1000)
         stream.codec_context.time_base, stream.codec_context.sample_aspect_ratio = tick, Fraction(aspect)
