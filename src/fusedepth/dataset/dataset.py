@@ -34,14 +34,18 @@ class Pair:
         return self.part.footage.recording.label(self.part.pairs[self.row])
 
 
+def readable_rows(part: Part) -> list[int]:
+    """The records that can be learnt from."""
+    rows = np.flatnonzero(part.records["problem"] == b"").tolist()
+    return rows if part.keys is None else [row for row in rows if row in part.keys]
+
+
 def readable_pairs(parts: list[Part], thin: bool) -> list[Pair]:
     """In the order taken. `thin` leaves out those that repeat the one before."""
     pairs: list[Pair] = []
     for part in parts:
         thumbnails, last = np.array(part.records["thumbnail"]), None
-        for row in np.flatnonzero(part.records["problem"] == b"").tolist():
-            if part.keys is not None and row not in part.keys:
-                continue
+        for row in readable_rows(part):
             if not (thin and last is not None and repeats(thumbnails[row], thumbnails[last])):
                 pairs.append(Pair(part, row))
                 last = row

@@ -9,7 +9,7 @@ import torch
 from pydantic import BaseModel
 
 from fusedepth.dataset import dataset
-from fusedepth.dataset.dataset import Examples, Pair, hints_type, readable_pairs, with_hints
+from fusedepth.dataset.dataset import Examples, Pair, hints_type, readable_pairs, readable_rows, with_hints
 from fusedepth.dataset.features import ViewEncoder, cached_views
 from fusedepth.dataset.framing import network_rigs
 from fusedepth.dataset.holdout import MAX_JUDGED, hold_out, varied_sample
@@ -115,7 +115,7 @@ def _fitting(readers: list[PairReader], config: Config) -> float:
 def _split(parts: list[Part], chosen: list[Part], config: Config) -> tuple[list[Pair], list[Pair], bool]:
     """The pairs to train on, the most varied first; those to judge by; and whether the two are apart."""
     pairs = readable_pairs(parts, config.thin)
-    if repeats := len(readable_pairs(parts, thin=False)) - len(pairs):
+    if repeats := sum(len(readable_rows(part)) for part in parts) - len(pairs):
         say(f"Left out {repeats} near-identical pairs.")
     looks = dataset.looks(pairs)
     kept, held = hold_out(looks, dataset.sequences(pairs), 0 if chosen else config.holdout)
