@@ -1,6 +1,6 @@
 """One optimisation step. On CUDA, nothing here waits for the device."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
@@ -38,6 +38,7 @@ class Learner:
         self.network: DepthNetwork = network.to(device, memory_format=memory_format(device))  # type: ignore[call-overload]
         self.plan, self.loss, self.device = plan, loss, device
         self.bfloat16 = uses_bfloat16(device, plan.precision)
+        self.dtype = torch.bfloat16 if self.bfloat16 else torch.float32
 
         if device.type == "cpu" and self.bfloat16:
             network.encoder.unfuse_attention()
@@ -49,8 +50,8 @@ class Learner:
             for name, weight in self.parameters.items()
             if plan.muon and suits_muon(weight) and not name.startswith("encoder.backbone.")
         }
-        self.muon = Muon(matrices, plan.weight_decay, torch.bfloat16 if self.bfloat16 else torch.float32)
-        self.optimizer = torch.optim.AdamW(self._groups(), fused=True)
+        self.muon = Muon(matrices, plan.weight_decay, self.dtype) if matrices else None
+        self.optimizer = torch.optim.AdamW(self._groups(without=matrices), fused=True)
         self.statistics = [buffer for name, buffer in network.named_buffers() if "running_" in name]
 
         self.forward: Callable[..., Maps] = network
@@ -62,11 +63,11 @@ class Learner:
         self.pool: ThreadPoolExecutor | None = None
         self.replay = Replay(self._backward, device, network) if can_replay(device) and team.size == 1 else None
 
-    def _groups(self) -> list[dict]:
+    def _groups(self, without: Container[str]) -> list[dict]:
         config = self.plan
         groups: dict[tuple[float, float], list[Tensor]] = {}
         for name, weight in self.parameters.items():
-            if name in self.muon.weights:
+            if name in without:
                 continue
             share = config.encoder_rate if config.pretrained and name.startswith("encoder.backbone.") else 1.0
             groups.setdefault((share, config.weight_decay * (weight.ndim > 1)), []).append(weight)
@@ -90,10 +91,7 @@ class Learner:
         return torch.autocast(self.device.type, torch.bfloat16, self.bfloat16, cache_enabled=False)
 
     def _inputs(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor | None]:
-        tokens = (
-            batch.tokens.to(torch.bfloat16 if self.bfloat16 else torch.float32) if self.plan.network.frozen else None
-        )
-        return batch.network_input, batch.extent, tokens
+        return batch.network_input, batch.extent, batch.tokens.to(self.dtype) if self.plan.network.frozen else None
 
     def predict(self, batch: Batch) -> Maps:
         """As the saved model would."""
@@ -136,7 +134,8 @@ class Learner:
         for group in self.optimizer.param_groups:
             group["lr"] = rate * group["share"]
 
-        self.muon.step(rate, torch.where(finite, (limit / norm).clamp(max=1), 0), self.pool.map if self.pool else map)
+        if self.muon:
+            self.muon.step(rate, torch.where(finite, (limit / norm).clamp(max=1), 0), self.pool)
         if self.device.type != "mps":
             # The fused kernel's inputs for mixed precision skip and clip the step with no wait and no extra pass.
             vars(self.optimizer).update(found_inf=(~finite).float(), grad_scale=(norm / limit).clamp(min=1))
@@ -156,11 +155,14 @@ class Learner:
         tensors = {f"network/{name}": tensor for name, tensor in self.network.state_dict().items()}
         for name, weight in self.parameters.items():
             tensors |= {f"{kind}/{name}": tensor for kind, tensor in self.optimizer.state.get(weight, {}).items()}
-        return tensors | {f"momentum/{name}": tensor for name, tensor in self.muon.momenta.items()}
+        return tensors | self._momenta()
+
+    def _momenta(self) -> dict[str, Tensor]:
+        return {f"momentum/{name}": tensor for name, tensor in self.muon.momenta.items()} if self.muon else {}
 
     def restore_optimizer(self, tensors: dict[str, Tensor]) -> None:
-        for name, momentum in self.muon.momenta.items():
-            momentum.copy_(tensors[f"momentum/{name}"])
+        for name, momentum in self._momenta().items():
+            momentum.copy_(tensors[name])
         for name, weight in self.parameters.items():
             if f"step/{name}" in tensors:
                 # The fused kernel needs the moments laid out in memory as their weights are.

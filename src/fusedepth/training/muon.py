@@ -1,9 +1,12 @@
 """Muon (Jordan et al. 2024): momentum whose update is made orthogonal. PyTorch's own takes no convolutions."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Sequence
+from concurrent.futures import Executor
 
 import torch
 from torch import Tensor
+
+from fusedepth.replay import Replay, can_replay
 
 MOMENTUM = 0.9
 MIN_SIDE = 16  # thinner matrices gain nothing over Adam
@@ -27,23 +30,33 @@ def orthogonalised(matrix: Tensor) -> Tensor:
 
 
 class Muon:
+    """The matrices lie end to end, which leaves a GPU a few kernels and one graph in place of hundreds of launches."""
+
     def __init__(self, weights: dict[str, Tensor], weight_decay: float, dtype: torch.dtype) -> None:
         self.weights, self.weight_decay, self.dtype = weights, weight_decay, dtype
-        self.momenta = {name: torch.zeros_like(weight) for name, weight in weights.items()}
+        self.momentum = torch.cat([torch.zeros_like(weight).flatten() for weight in weights.values()])
+        self.momenta = dict(zip(weights, self._apart(self.momentum)))
+        device = self.momentum.device
+        self.updates = Replay(self._updates, device) if can_replay(device) else self._updates
 
-    def step(self, rate: float, gradient_scale: Tensor, mapping: Callable[..., Iterable[None]] = map) -> None:
+    @torch.no_grad()
+    def step(self, rate: float, gradient_scale: Tensor, pool: Executor | None = None) -> None:
         """A `gradient_scale` of 0 skips the step, with no wait for the device."""
-        is_taken = (gradient_scale > 0).float()
+        is_taken, weights = (gradient_scale > 0).float(), list(self.weights.values())
+        gradient = torch.cat([weight.grad.flatten() for weight in weights if weight.grad is not None])
+        gradient.nan_to_num_(0, 0, 0).mul_(gradient_scale)
+        self.momentum.lerp_(gradient, (1 - MOMENTUM) * is_taken)
+        updates = self.updates([gradient.lerp_(self.momentum, MOMENTUM).to(self.dtype)], pool)
+        torch._foreach_mul_(weights, 1 - rate * self.weight_decay * is_taken)
+        torch._foreach_sub_(weights, self._apart(updates.float() * (rate * is_taken)))
 
-        @torch.no_grad()
-        def move(weight: Tensor, momentum: Tensor) -> None:
-            if weight.grad is None:
-                return
-            gradient = weight.grad.nan_to_num_(0, 0, 0).mul_(gradient_scale)
-            momentum.lerp_(gradient, (1 - MOMENTUM) * is_taken)
-            update = orthogonalised(gradient.lerp(momentum, MOMENTUM).flatten(1).to(self.dtype))
-            size = 0.2 * max(update.shape) ** 0.5  # as large as Adam's update, so that the two share a rate
-            change = (size * update.reshape(weight.shape)).float().add_(weight, alpha=self.weight_decay)
-            weight.addcmul_(change, is_taken, value=-rate)
+    def _apart(self, values: Tensor) -> list[Tensor]:
+        parts = values.split([weight.numel() for weight in self.weights.values()])
+        return [part.view(weight.shape) for part, weight in zip(parts, self.weights.values())]
 
-        list(mapping(move, self.weights.values(), self.momenta.values()))
+    def _updates(self, directions: Sequence[Tensor], pool: Executor | None) -> Tensor:
+        def update(direction: Tensor) -> Tensor:
+            matrix = orthogonalised(direction.flatten(1))
+            return 0.2 * max(matrix.shape) ** 0.5 * matrix.flatten()  # as large as Adam's, so that they share a rate
+
+        return torch.cat(list((pool.map if pool else map)(update, self._apart(directions[0]))))
