@@ -33,7 +33,7 @@ CPU_ROWS = {
     "fast-library": ("library", {"preset": "fast", "minutes": 45}),
 }
 GPU_ROWS = {
-    "gpu": ("kitti-630", {"minutes": 3}),
+    "gpu": ("kitti-630", {}),
     "gpu-best": ("kitti-630", {"preset": "best", "minutes": 4}),
     # Its teacher is the first row's model, which needs no download.
     "gpu-fast": ("kitti-630", {"preset": "fast", "minutes": 4, "teacher": "gpu"}),
