@@ -74,11 +74,9 @@ def vit(trained):
     torch.manual_seed(0)
     network = DepthNetwork(NetworkConfig(encoder="test_vit", frozen=True, min_tokens=16, uncertainty=True))
     torch.nn.init.normal_(network.head.first[0].weight, std=0.02)
-    network.familiarity = Familiarity(network.encoder.backbone.embed_dim, 4)
-    for values in (network.familiarity.mean, network.familiarity.axes, network.familiarity.overturned):
+    network.familiarity = Familiarity(network.encoder.backbone.embed_dim)
+    for values in (network.familiarity.mean, network.familiarity.whitening, network.familiarity.overturned):
         values.normal_(std=0.01)
-    network.familiarity.scale.fill_(0.1)
-    network.familiarity.shrink.fill_(0.5)
     return TorchModel(network, read_info(trained / "model.safetensors"), torch.device("cpu"), "float32", False)
 
 

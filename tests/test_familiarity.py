@@ -15,8 +15,8 @@ from plyfile import PlyData
 import fusedepth
 from fusedepth.media.images import decode_image, images_in
 from fusedepth.model.file import read_model
-from fusedepth.network.familiarity import looks_of, regions_of
-from fusedepth.training.familiarity import VIT_LIMITS, fitted, sample_of
+from fusedepth.network.familiarity import regions_of
+from fusedepth.training.familiarity import VIT_LIMITS, fitted, limited, sample_of
 
 BLANK = np.full((96, 320, 3), 128, np.uint8)
 
@@ -106,24 +106,18 @@ def test_a_summary_tells_other_places_and_overturned_ones_from_covered_and_padde
             + 0.2 * torch.randn(60, 48, 1, 1, generator=random)
         )
 
-    def looks(scene, valid=valid):
-        return looks_of(frames(scene), regions_of(valid))
+    def kept(scene, valid=valid):
+        return summary(torch.rand(60, 3, 32, 64, generator=random), frames(scene), regions_of(valid)).float().mean()
 
-    summary = fitted(
-        sample_of([(frames(street), valid)]),
-        looks(street),
-        looks(street),
-        looks(street.flip(2) + turned)[:8],
-        VIT_LIMITS,
-    )
-    covered, padded, middle = street.clone(), other.repeat(1, 1, 8, 16), torch.zeros_like(valid)
-    covered[..., 4:12], padded[..., 6:10], middle[..., 24:40] = other, street[..., 6:10], 1
-    for one in (looks(street), looks(covered), looks(padded, middle)):
-        assert torch.stack(summary.strangeness(one)).max() < 1
-    assert (
-        summary.strangeness(looks(other))[0].min() > 1
-        and summary.strangeness(looks(street.flip(2) + turned))[1].min() > 1
-    )
+    held_out, overturned = [(frames(street), valid)], sample_of([(frames(street.flip(2) + turned)[:8], valid[:8])])
+    summary = fitted(sample_of([(frames(street), valid)]), overturned, held_out)
+    limited(summary, held_out, [], VIT_LIMITS.indoors, 0)
+    covered, middle = street.clone(), torch.zeros_like(valid)
+    padded = other.repeat(1, 1, 8, 16)
+    covered[..., 4:12], padded[..., 4:12], middle[..., 16:48] = other, street[..., 4:12], 1
+    slanted = torch.where(torch.arange(16) > 2 * torch.arange(8)[:, None] + 1, other, street)
+    assert kept(street) == kept(covered) == kept(slanted) == kept(padded, middle) == 1
+    assert kept(other) == kept(street.flip(2) + turned) == 0
 
 
 def test_random_weights_judge_by_detail_alone(trained, model, images):

@@ -73,8 +73,8 @@ def read_model(path: Path) -> tuple[DepthNetwork, ModelInfo]:
     info = info_from(metadata, path)
     with torch.random.fork_rng([]):  # building draws first weights, and the caller's random numbers are its own
         network = DepthNetwork(info.network)
-    if "familiarity.axes" in weights:
-        network.familiarity = Familiarity(*weights["familiarity.axes"].shape)
+    if "familiarity.mean" in weights:
+        network.familiarity = Familiarity(len(weights["familiarity.mean"]))
     try:
         network.load_state_dict(weights)
     except RuntimeError:

@@ -1,6 +1,6 @@
 """Whether a frame is like the training footage, judged by the encoder's features.
 
-A frame is judged by whichever of several halves is most like the footage, so something near may cover the other.
+Only a part of a frame needs to be like the footage, so something near may cover the rest.
 """
 
 import math
@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from fusedepth.network.layers import bilinear
 
 REGIONS = 6
+LIKE_SHARE = 0.3  # of a familiar frame. A cover over one half also changes the features around it
 CELLS = 500  # in which detail is measured: coarse enough to average a sensor's noise away
 
 
@@ -34,6 +35,10 @@ def regions_of(valid: Tensor) -> Tensor:
     return torch.cat([valid * part for part in parts], dim=1)
 
 
+def whole_of(regions: Tensor) -> Tensor:
+    return regions[:, :1] + regions[:, 1:2]
+
+
 def _means(maps: Tensor, weights: Tensor) -> Tensor:
     """(B, C, h, w) maps and (B, K, h, w) weights -> (B, K, C)."""
     weights = weights.flatten(2)
@@ -49,7 +54,7 @@ def detail_of(image: Tensor, regions: Tensor) -> Tensor:
     """(B,): how far a (B, 3, H, W) image's cells stand out from their neighbours. A smooth glow has none."""
     cells = _pooled(image).mean(1, keepdim=True)
     contrast = (cells - F.avg_pool2d(cells, 3, 1, 1, count_include_pad=False)).abs()
-    return _means(contrast, regions[:, :1] + regions[:, 1:2])[:, 0, 0]
+    return _means(contrast, whole_of(regions))[:, 0, 0]
 
 
 def unit_features(features: Tensor) -> Tensor:
@@ -68,29 +73,27 @@ class Familiarity(nn.Module):
 
     min_detail: Tensor
     mean: Tensor
-    axes: Tensor
-    """Along which the footage varies most."""
-    shrink: Tensor
-    """The share of a difference along each axis that is forgiven."""
-    scale: Tensor
-    """Brings the largest familiar difference to a length of 1."""
+    whitening: Tensor
+    """Forgives differences along which the footage varies, and brings the largest familiar one to a length of 1."""
     overturned: Tensor
-    """Its product with a difference passes 1 when the picture is upside down."""
+    upright: Tensor
+    """Each region's look times `overturned` passes this by 1 when the picture is upside down."""
 
-    def __init__(self, channels: int = 0, rank: int = 0) -> None:
+    def __init__(self, channels: int = 0) -> None:
         super().__init__()
-        shapes = {"mean": (REGIONS, channels), "axes": (channels, rank), "shrink": (rank,), "scale": ()}
-        shapes |= {"overturned": (REGIONS, channels), "min_detail": ()}
-        for name, shape in shapes.items():
+        shapes = {"mean": (channels,), "whitening": (channels, channels), "overturned": (REGIONS, channels)}
+        for name, shape in (shapes | {"upright": (REGIONS,), "min_detail": ()}).items():
             self.register_buffer(name, torch.zeros(shape))
 
-    def whitened(self, differences: Tensor) -> Tensor:
-        return (differences - (differences @ self.axes * self.shrink) @ self.axes.T) * self.scale
+    def strangeness(self, features: Tensor) -> Tensor:
+        """(B, C, h, w) -> (B, 1, h, w): below 1 where a neighbourhood is like the footage."""
+        smooth = F.avg_pool2d(unit_features(features), 3, 1, 1, count_include_pad=False)
+        whitened = (smooth.permute(0, 2, 3, 1) - self.mean) @ self.whitening
+        return whitened.square().sum(3)[:, None]
 
-    def strangeness(self, looks: Tensor) -> tuple[Tensor, Tensor]:
-        """How foreign each of (B, 6, C) looks is, and how upside down. A familiar frame has both below 1."""
-        differences = looks - self.mean
-        return _least(self.whitened(differences).square().sum(2)), _least((differences * self.overturned).sum(2))
+    def turn(self, looks: Tensor) -> Tensor:
+        """(B, 6, C) -> (B,): above 1 if every region is upside down."""
+        return _least((looks * self.overturned).sum(2) - self.upright)
 
     def forward(self, image: Tensor, features: Tensor, regions: Tensor) -> Tensor:
         """(B,) booleans."""
@@ -98,4 +101,6 @@ class Familiarity(nn.Module):
             has_detail = detail_of(image, regions) > self.min_detail
             if not self.mean.numel():
                 return has_detail
-            return has_detail & (torch.maximum(*self.strangeness(looks_of(features, regions))) < 1)
+            is_like = (self.strangeness(features) < 1).float()
+            share = _means(is_like, bilinear(whole_of(regions), features.shape[-2:]))[:, 0, 0]
+            return has_detail & (share > LIKE_SHARE) & (self.turn(looks_of(features, regions)) < 1)

@@ -9,9 +9,10 @@ from torch import Tensor
 
 from fusedepth.dataset.batches import Batch, PairLoader, Share
 from fusedepth.dataset.features import view_draw
+from fusedepth.hints.measured import OPEN_AIR_M
 from fusedepth.model.file import read_model, write_model
 from fusedepth.network.depth_network import DepthNetwork
-from fusedepth.network.familiarity import Familiarity, detail_of, looks_of, regions_of, unit_features
+from fusedepth.network.familiarity import LIKE_SHARE, Familiarity, detail_of, looks_of, regions_of, unit_features
 from fusedepth.network.layers import bilinear
 from fusedepth.network.vit import ViT
 from fusedepth.training.run import Run
@@ -23,17 +24,22 @@ BLANK_SHARE = 0.1  # of the usual detail
 
 
 class Limits(NamedTuple):
-    margin: float
-    """How many times further out than held-out footage a frame may lie."""
-    variety: float
-    """How far varied footage's own frames lie out. Narrower footage says less of its kind, so its limit grows."""
+    indoors: float
+    """How many times as strange as held-out footage a frame may be."""
+    outdoors: float
+    """The same. Two roads can differ as much as two kinds of room do, and every room is far from both."""
+    least: float
+    """The strangeness that is always allowed, since narrow footage says little of its kind."""
     extra_views: int
     """How many more pictures of each kind the encoder has time for."""
     tries_hard_frames: bool
     """The margin is too slim to leave room for other light and covers, so held-out frames are tried with them."""
 
 
-VIT_LIMITS, CONVOLUTION_LIMITS = Limits(7.0, 0.12, 8, False), Limits(2.2, 0.045, 32, True)
+VIT_LIMITS, CONVOLUTION_LIMITS = Limits(2.9, 5.2, 0.11, 8, False), Limits(1.8, 2.2, 0.0, 32, True)
+
+Seen = tuple[Tensor, Tensor]
+"""(B, C, h, w) features, with their picture's (B, 1, H, W) `valid`."""
 
 
 class Sample(NamedTuple):
@@ -41,42 +47,55 @@ class Sample(NamedTuple):
     cells: Tensor  # (M, C): some single features, from real picture
 
 
-def sample_of(seen: Iterable[tuple[Tensor, Tensor]]) -> Sample:
-    """From batches of (B, C, h, w) features with their (B, 1, H, W) `valid`."""
+def sample_of(seen: Iterable[Seen]) -> Sample:
     looks, cells, random = [], [], torch.Generator().manual_seed(0)
     for features, valid in seen:
-        features, valid = features.cpu(), valid.cpu().float()
         looks.append(looks_of(features, regions_of(valid)))
-        real = features.permute(0, 2, 3, 1)[bilinear(valid, features.shape[-2:])[:, 0] > 0.5]
+        real = features.permute(0, 2, 3, 1)[_is_real(features, valid)]
         cells.append(unit_features(real[torch.randperm(len(real), generator=random)[: CELLS_PER_VIEW * len(valid)]]))
     return Sample(torch.cat(looks), torch.cat(cells))
 
 
-def fitted(training: Sample, held_out: Tensor, hard: Tensor, overturned: Tensor, limits: Limits) -> Familiarity:
-    """The looks are of held-out frames, of `hard` ones that must pass, and of the first training views upside down."""
-    channels = training.cells.shape[1]
-    rank = min(3 * channels // 4, max(128, channels // 3))
-    variances, axes = torch.linalg.eigh(training.cells.T.cov().double())
-    rest = variances[:-rank].mean().clamp(min=1e-3 * variances.mean() + 1e-12)
+def _is_real(features: Tensor, valid: Tensor) -> Tensor:
+    return bilinear(valid.float(), features.shape[-2:])[:, 0] > 0.5
 
-    summary = Familiarity(channels, rank)
-    summary.mean.copy_(training.looks.mean(0))
-    summary.axes.copy_(axes[:, -rank:])
-    summary.shrink.copy_(1 - (rest / variances[-rank:].clamp(min=rest)).sqrt())
-    summary.scale.copy_((rest * channels).rsqrt())  # a single feature now lies at about 1
+
+def fitted(training: Sample, overturned: Sample, held_out: list[Seen]) -> Familiarity:
+    """With no limit to its strangeness yet. `overturned` is of the first training views."""
+    channels = training.cells.shape[1]
+    variances, axes = torch.linalg.eigh(training.cells.T.cov().double())
+    forgiven = min(3 * channels // 4, max(128, channels // 3))
+    rest = variances[:-forgiven].mean().clamp(min=1e-3 * variances.mean() + 1e-12)
+    summary = Familiarity(channels)
+    summary.mean.copy_(training.cells.mean(0))
+    summary.whitening.copy_(axes * (rest / variances.clamp(min=rest)).sqrt())
 
     # Fisher's discriminant: 0 for the footage as it is, and 1 upside down.
-    change = (overturned - training.looks[: len(overturned)]).mean(0)
-    direction = summary.whitened(summary.whitened(change))
+    change = (overturned.looks - training.looks[: len(overturned.looks)]).mean(0)
+    direction = change @ summary.whitening @ summary.whitening.T
     summary.overturned.copy_(direction / (direction * change).sum(1, keepdim=True).clamp(min=1e-12))
-
-    (own, own_turn), (new, new_turn) = summary.strangeness(training.looks), summary.strangeness(held_out)
-    usual = max(float(new.median()), limits.variety**2 / max(float(own.median()), 1e-6))
-    hardest = float(summary.strangeness(hard)[0].quantile(0.95))
-    summary.scale /= max(limits.margin * usual, 1.3 * float(new.max()), 1.15 * hardest) ** 0.5
+    summary.upright.copy_((summary.overturned * training.looks.mean(0)).sum(1))
     # Footage with no up and down, as from a camera that faces the ground, raises this limit out of reach.
-    summary.overturned /= max(0.5, 2 * float(torch.cat([own_turn, new_turn]).max()))
+    limit = max(0.5, 2 * float(summary.turn(torch.cat([training.looks, sample_of(held_out).looks])).max()))
+    summary.overturned /= limit
+    summary.upright /= limit
     return summary
+
+
+def limited(summary: Familiarity, held_out: list[Seen], hard: Iterable[Seen], margin: float, least: float) -> None:
+    """Sets how strange a frame may be. Nearly all of the `hard` ones will pass."""
+
+    def needed(seen: Iterable[Seen]) -> list[float]:
+        return [
+            float(strangeness[0, is_real].quantile(LIKE_SHARE))
+            for features, valid in seen
+            for strangeness, is_real in zip(summary.strangeness(features), _is_real(features, valid))
+            if is_real.any()
+        ]
+
+    new = needed(held_out)
+    hardest = np.quantile(needed(hard) or new, 0.95)
+    summary.whitening /= max(margin * np.median(new), 1.3 * max(new), 1.15 * hardest, least, 1e-9) ** 0.5
 
 
 @torch.no_grad()
@@ -112,29 +131,30 @@ def _by_features(run: Run, network: DepthNetwork, count: int) -> Familiarity:
     numbers = np.random.default_rng(0).permutation(count if views is not None else 4 * len(run.material.training.pairs))
     numbers = numbers[:VIEWS].tolist()
 
-    def seen(batch: Batch) -> tuple[Tensor, Tensor]:
+    def seen(batch: Batch) -> Seen:
         with run.learner.autocast():
             tokens = batch.tokens if batch.tokens.numel() else None
-            return network.telling_features(batch.network_input, tokens), batch.valid[:, 0]
+            return network.telling_features(batch.network_input, tokens).cpu(), batch.valid[:, 0].cpu()
 
-    def cached(view: np.ndarray) -> tuple[Tensor, Tensor]:
-        valid = torch.tensor(view["maps"][None, None, ..., 0])
-        return network.telling_features(valid, torch.tensor(view["tokens"][None], device=run.team.device)), valid
+    def cached(view: np.ndarray) -> Seen:
+        valid, tokens = torch.tensor(view["maps"][None, None, ..., 0]), torch.tensor(view["tokens"][None])
+        return network.telling_features(valid, tokens.to(run.team.device)).cpu(), valid
 
     def overturned(batch: Batch) -> Batch:
         return batch._replace(network_input=batch.network_input.flip(2), valid=batch.valid.flip(3))
 
     training = map(seen, _batches(run, numbers)) if views is None else (cached(views[one]) for one in numbers)
     turned = sample_of(seen(overturned(batch)) for batch in _batches(run, numbers[: limits.extra_views]))
-    held_out = hard = sample_of(map(seen, run.validator.batches())).looks
-    if limits.tries_hard_frames:
-        harder = (
-            batch._replace(network_input=image)
-            for number, batch in enumerate(run.validator.batches())
-            for image in made_harder(batch.network_input, number)
-        )
-        hard = sample_of(map(seen, harder)).looks
-    return fitted(sample_of(training), held_out, hard, turned.looks, limits)
+    held_out = list(map(seen, run.validator.batches()))
+    hard = (
+        seen(batch._replace(network_input=image))
+        for number, batch in enumerate(run.validator.batches() if limits.tries_hard_frames else ())
+        for image in made_harder(batch.network_input, number)
+    )
+    summary = fitted(sample_of(training), turned, held_out)
+    is_indoors = all(0 < part.scene.far_m <= OPEN_AIR_M for part in run.material.parts)
+    limited(summary, held_out, hard, limits.indoors if is_indoors else limits.outdoors, limits.least)
+    return summary
 
 
 def made_harder(images: Tensor, turn: int) -> tuple[Tensor, Tensor]:
