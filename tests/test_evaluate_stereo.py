@@ -7,7 +7,9 @@ from helpers import RIG, RawRig, pairs_of, write_video
 import fusedepth
 from fusedepth.demo.scenes import save_scenes, street
 from fusedepth.evaluation import stereo
+from fusedepth.inspection import inspect_source
 from fusedepth.media.images import write_image
+from fusedepth.recordings.source import Source
 
 
 @pytest.fixture(scope="module")
@@ -27,6 +29,13 @@ def test_it_agrees_with_the_truth(cli, trained, unseen, true_abs_rel, tmp_path):
     result = cli("evaluate", trained, unseen, "--protocol", "stereo", "--json").json()
     assert (result["images"], result["abs_rel"]) == (16, pytest.approx(true_abs_rel, rel=0.15))
     assert "Stereo matching" in (tmp_path / "fusedepth-evaluation.html").read_text()
+
+
+def test_the_sky_is_hardly_ever_given_a_depth(scenes, unseen):
+    truths = stereo.MatchedFootage(inspect_source(Source(data=unseen)), np.inf).truths()
+    is_sky = ~(np.array([np.load(path) for path in sorted((scenes / "test/depth").iterdir())]) < np.inf)
+    is_matched = np.array([truth.depth_m > 0 for truth in truths])
+    assert is_matched[is_sky].mean() < 0.02 and is_matched[~is_sky].mean() > 0.7
 
 
 @pytest.mark.parametrize("max_side", [1600, 280])

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from fusedepth.evaluation.frames import Frame, Truth
-from fusedepth.hints.matching import match_densely
+from fusedepth.hints.matching import is_blank, match_densely
 from fusedepth.inspection.footage import Footage
 from fusedepth.media.images import eight_bit, frame_size, grey
 from fusedepth.parallel import parallel_map
@@ -18,6 +18,7 @@ from fusedepth.recordings.recording import Frames, attempt
 MAX_FRAMES = 100
 MAX_MATCHING_SIDE = 1600
 MIN_DISPARITY_PX = 2.0  # matching is good to about a quarter of a pixel
+SPILL_PX = 5
 
 
 def _refined(greys: np.ndarray, matched_px: np.ndarray) -> np.ndarray:
@@ -38,6 +39,12 @@ def _is_at_edge(disparity_px: np.ndarray) -> np.ndarray:
     near = cv2.dilate(np.nan_to_num(disparity_px, nan=0), None)
     far = cv2.erode(np.nan_to_num(disparity_px, nan=np.inf), None)
     return near - far > 1 + 0.1 * disparity_px
+
+
+def _is_beside_blank(view: np.ndarray) -> np.ndarray:
+    """An outline's match spills into the sky behind it, where a model that is right would seem many times too far."""
+    areas = cv2.erode(is_blank(view).view(np.uint8), None)
+    return cv2.dilate(areas, None, iterations=SPILL_PX) > 0
 
 
 class _Matcher:
@@ -72,7 +79,7 @@ class _Matcher:
         greys = np.stack([view.resample(grey(frame)) for view, frame in zip(self.views, frames)])
         width, span = rig.left.width, (-rig.offset, footage.max_parallax - rig.offset)
         parallax_px = _refined(greys, width * match_densely(greys, self.valid, span)[0]) + width * rig.offset
-        is_trusted = (parallax_px >= MIN_DISPARITY_PX) & ~_is_at_edge(parallax_px)
+        is_trusted = (parallax_px >= MIN_DISPARITY_PX) & ~_is_at_edge(parallax_px) & ~_is_beside_blank(greys[0])
         depth_m = self.views[0].depth_m_from_q(np.where(is_trusted, parallax_px / (width * rig.baseline_m), np.nan))
         lens = footage.rectification.lenses[0] if footage.is_metric else None
         return Truth(np.where(depth_m <= self.cap_m, depth_m, 0), cap_m=self.cap_m, image=frames[0], lens=lens)
