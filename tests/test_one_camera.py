@@ -117,7 +117,8 @@ def test_without_a_scale_depth_is_relative_and_steady(cli, drive, tmp_path):
         for other, motion in key.partners
     ]
     assert np.log(ratios).std() < 0.04
-    cli("train", folder / "short.mp4", "--out", "run", *FOCAL, *tiny_options(tmp_path)).ok()
+    outcome = cli("train", folder / "short.mp4", "--out", "run", *FOCAL, *tiny_options(tmp_path)).ok()
+    assert "Bias: under 1%" in outcome.err  # after two steps, so only because each frame is scaled
     model = fusedepth.load("run", allow_unfamiliar=True)
     assert (model.predict_disparity(frames[0]) > 0).all()
     with pytest.raises(fusedepth.UserError, match="cannot give metres"):

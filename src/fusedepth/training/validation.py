@@ -61,7 +61,19 @@ class Judged(NamedTuple):
 
     def error(self, depth_m: np.ndarray | float) -> float:
         known = self.truth_m > 0
-        return float(np.abs(np.broadcast_to(depth_m, known.shape)[known] / self.truth_m[known] - 1).mean())
+        return abs_rel(self.pair, np.broadcast_to(depth_m, known.shape)[known] / self.truth_m[known])
+
+
+def unit_of(pair: Pair, ratios: np.ndarray) -> float:
+    """From ratios of depth to the truth. One camera with no metres has a unit that drifts, which no model can know."""
+    footage = pair.part.footage
+    return (
+        float(np.median(ratios)) if footage.recording.is_one_camera and not footage.is_metric and ratios.size else 1.0
+    )
+
+
+def abs_rel(pair: Pair, ratios: np.ndarray) -> float:
+    return float(np.abs(ratios / unit_of(pair, ratios) - 1).mean())
 
 
 @dataclass(frozen=True)
@@ -106,7 +118,9 @@ def _judged(
 ) -> Judged:
     focal, min_q = pair.part.scene.rig.left.relative_focal, min_q_of(pair)
     truth_m = focal / np.where(hint_q >= min_q, hint_q, np.inf)
-    return Judged(pair, image, truth_m, focal / np.maximum(q, min_q), spread, *map(float, figures))
+    depth_m, known = focal / np.maximum(q, min_q), truth_m > 0
+    truth_m *= unit_of(pair, depth_m[known] / truth_m[known])
+    return Judged(pair, image, truth_m, depth_m, spread, *map(float, figures))
 
 
 def summarised(frames: list[Judged], step: int, losses: Tensor) -> Validation:

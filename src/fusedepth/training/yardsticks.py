@@ -14,7 +14,7 @@ from fusedepth.hints.measured import MeasuredHints
 from fusedepth.parallel import parallel_map
 from fusedepth.training.losses import hints_like
 from fusedepth.training.run import Run
-from fusedepth.training.validation import Judged, min_q_of
+from fusedepth.training.validation import Judged, abs_rel, min_q_of
 
 MEAN_PAIRS, SCORED_PAIRS = 128, 12  # a timed run leaves only seconds for its report
 MAP_WIDTH = 64
@@ -80,4 +80,4 @@ def _error(run: Run, pair: Pair, batch: Batch) -> float | None:
     q, min_q = run.learner.predict(batch).q[0][:, :1], min_q_of(pair)
     hint_q, weight = hints_like(q, batch)
     known = (weight > 0) & (hint_q >= min_q)
-    return float((hint_q / q.clamp(min=min_q) - 1)[known].abs().mean()) if known.any() else None
+    return abs_rel(pair, (hint_q / q.clamp(min=min_q))[known].cpu().numpy()) if known.any() else None
