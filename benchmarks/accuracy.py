@@ -34,10 +34,10 @@ CPU_ROWS = {
 }
 GPU_ROWS = {
     "gpu": ("kitti-630", {}),
-    "gpu-best": ("kitti-630", {"preset": "best", "minutes": 4}),
+    "gpu-best": ("kitti-630", {"preset": "best"}),
     # Its teacher is the first row's model, which needs no download.
-    "gpu-fast": ("kitti-630", {"preset": "fast", "minutes": 4, "teacher": "gpu"}),
-    "gpu-scratch": ("kitti-630", {"pretrained": False, "minutes": 4}),
+    "gpu-fast": ("kitti-630", {"preset": "fast", "teacher": "gpu"}),
+    "gpu-scratch": ("kitti-630", {"pretrained": False}),
     "gpu-paper": ("kitti-630", {"preset": "paper", "size": (640, 192), "steps": 7500}),
 }
 ROWS = CPU_ROWS | GPU_ROWS
