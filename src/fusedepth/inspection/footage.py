@@ -1,5 +1,6 @@
 """Footage: a recording whose cameras have been settled, and checked on its frames."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,11 +8,13 @@ import numpy as np
 from fusedepth.errors import UserError
 from fusedepth.geometry.camera import Rig
 from fusedepth.geometry.rectification import Rectification
+from fusedepth.geometry.view import View
+from fusedepth.odometry.survey import Key
 from fusedepth.recordings.recording import Frames, Recording
 
 
 @dataclass(frozen=True)
-class Footage:
+class Footage(ABC):
     recording: Recording
     rectification: Rectification
     parallaxes: np.ndarray
@@ -42,6 +45,37 @@ class Footage:
     def max_parallax(self) -> float:
         """With room for things nearer than any in the sample."""
         return float(np.clip(2.8 * self.parallax(0.98), 0.04, 0.7))
+
+    @property
+    def far_parallax(self) -> float:
+        return self.parallax(0.1)
+
+    @property
+    def ground(self) -> np.ndarray | None:
+        """The plane that one camera drives on, as inverse depth along a ray."""
+        return None
+
+    @property
+    def unmatched(self) -> list[np.ndarray]:
+        """Like `masks`, but these keep only hints away."""
+        return []
+
+    def views(self, rig: Rig) -> tuple[View, ...]:
+        """One for each real camera, to a resized or cropped copy of the rig."""
+        return self.rectification.views(rig)[: 1 if self.recording.is_one_camera else 2]
+
+    @property
+    @abstractmethod
+    def count(self) -> int:
+        """How many pairs there are to learn from."""
+
+    @abstractmethod
+    def chosen(self, most: int) -> tuple[list[int], list[Key] | None]:
+        """About `most` pairs, evenly over the recording. For one camera, also the keys; the rest are their partners."""
+
+    @abstractmethod
+    def matching_scale(self, rig: Rig) -> float:
+        """How many times larger than `rig`, the network's, the pictures are that hints are found in."""
 
 
 def raise_faults(footage: list[Footage]) -> None:

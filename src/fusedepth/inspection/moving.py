@@ -19,7 +19,7 @@ from fusedepth.odometry.bundle import adjusted
 from fusedepth.odometry.focal import Moves
 from fusedepth.odometry.lengths import steady_ground
 from fusedepth.odometry.overlays import find_overlays
-from fusedepth.odometry.survey import Survey, survey_of
+from fusedepth.odometry.survey import Key, Survey, survey_of, thinned
 from fusedepth.odometry.walk import Step, Walk, walk
 from fusedepth.progress import Progress, report, say_some
 from fusedepth.recordings.recording import Frames, Recording
@@ -41,9 +41,31 @@ class MovingFootage(Footage):
     tracked: View
     """From the frames to the picture that is tracked and matched."""
     overlays: np.ndarray
-    """Like a mask, but it keeps only hints away."""
     lens_origin: str
     scale_source: str | None
+
+    @property
+    def far_parallax(self) -> float:
+        return min(super().far_parallax, self.parallax(0.5) / 3)  # one step cannot measure the farthest features
+
+    @property
+    def ground(self) -> np.ndarray | None:
+        return self.survey.ground
+
+    @property
+    def unmatched(self) -> list[np.ndarray]:
+        return [self.overlays]
+
+    @property
+    def count(self) -> int:
+        return len(self.survey.keys)
+
+    def chosen(self, most: int) -> tuple[list[int], list[Key]]:
+        keys = thinned(self.survey.keys, most)
+        return sorted({frame for key in keys for frame in (key.frame, *dict(key.partners))}), keys
+
+    def matching_scale(self, rig: Rig) -> float:
+        return self.tracked.camera.fx / rig.left.fx  # its motion is known no more finely
 
 
 class _Clip:
@@ -97,11 +119,11 @@ def inspect_clips(recordings: list[Recording], source: Source, share: float) -> 
     for clips in cameras.values():
         lens = settle_lens(clips[0].recording, source, clips[0].size, partial(_moves, clips))
         footage += [_inspected(clip, lens, source, share) for clip in clips]
-    empty = [one for one in footage if len(one.survey.keys) < MIN_KEYS]
+    empty = [one for one in footage if one.count < MIN_KEYS]
     if len(empty) == len(footage):
         return footage
     say_some([f"Left out {one.recording.name}: {one.fault}" for one in empty])
-    return [one for one in footage if len(one.survey.keys) >= MIN_KEYS]
+    return [one for one in footage if one.count >= MIN_KEYS]
 
 
 def _inspected(clip: _Clip, lens: SettledLens, source: Source, share: float) -> MovingFootage:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fusedepth.calibration.formats import FrameFacts
+from fusedepth.geometry.camera import Rig
 from fusedepth.inspection.agreement import Agreement
 from fusedepth.inspection.faults import view_fault
 from fusedepth.inspection.footage import Footage
@@ -14,12 +15,27 @@ from fusedepth.inspection.sample import read_masks, take_sample
 from fusedepth.recordings.recording import Recording
 from fusedepth.recordings.source import Source
 
+MATCHING_SIDES = (640, 1024)  # its time grows with the cube
+
 
 @dataclass(frozen=True)
 class StereoFootage(Footage):
     agreement: Agreement
     exposure_ratio: float
     """The right view's brightness over the left's."""
+
+    @property
+    def count(self) -> int:
+        return len(self.recording.pairs)
+
+    def chosen(self, most: int) -> tuple[list[int], None]:
+        return self.recording.spread(most), None
+
+    def matching_scale(self, rig: Rig) -> float:
+        # Matching on more pixels than the network sees makes the hints finer than its own warping could.
+        side = max(rig.left.size)
+        wanted = np.clip(1.5 * side, *MATCHING_SIDES) / side
+        return max(1.0, min(2.0, self.rig.left.fx / rig.left.fx, float(wanted)))
 
 
 def inspect_pairs(recording: Recording, source: Source, count: int) -> StereoFootage:
