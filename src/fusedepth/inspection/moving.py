@@ -129,15 +129,16 @@ def inspect_clips(recordings: list[Recording], source: Source, share: float) -> 
 def _inspected(clip: _Clip, lens: SettledLens, source: Source, share: float) -> MovingFootage:
     recording, camera = clip.recording, lens.lens.camera
     view, found = clip.walked(lens.lens, share * len(recording.pairs), "Following")
-    if steady_ground(found.steps) is None:  # a driven camera's steps gain nothing
+    if (ground := steady_ground(found.steps)) is None:  # a driven camera's steps gain nothing
         found = replace(found, steps=adjusted(found.steps, view.camera))
+        ground = steady_ground(found.steps)
     if len(found.steps) >= MIN_KEYS - 1 and not lens.is_known and (recording.travels or source.height):
         raise UserError(
             f"{recording.name}: the camera turns too little to show its lens, and a guessed lens gives no metres. "
             "Give it with --fov, --focal or --calibration."
         )
     # Without metres, the unit is chosen so that q is a disparity, as it is for uncalibrated stereo.
-    scale = settle_scale(found.steps, recording, source, unit=camera.relative_focal / TYPICAL_PARALLAX)
+    scale = settle_scale(found.steps, ground, recording, source, unit=camera.relative_focal / TYPICAL_PARALLAX)
     survey = survey_of(found, scale.lengths, scale.ground)
     measured = [(step, length) for step, length in zip(found.steps, scale.lengths) if np.isfinite(length)]
     q = np.concatenate([np.ones(1), *(step.inverse[::8] / length for step, length in measured)]) * camera.relative_focal

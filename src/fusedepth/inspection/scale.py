@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fusedepth.odometry.clocks import clock_fault
-from fusedepth.odometry.lengths import TYPICAL_HEIGHTS, logged_lengths_m, nearness, relative_lengths, steady_ground
+from fusedepth.odometry.lengths import TYPICAL_HEIGHTS, Ground, logged_lengths_m, nearness, relative_lengths
 from fusedepth.odometry.walk import Step
 from fusedepth.recordings.recording import Recording
 from fusedepth.recordings.source import Source
@@ -25,11 +25,11 @@ class Scale:
     notes: tuple[str, ...] = ()
 
 
-def settle_scale(steps: list[Step], recording: Recording, source: Source, unit: float) -> Scale:
+def settle_scale(steps: list[Step], ground: Ground | None, recording: Recording, source: Source, unit: float) -> Scale:
     """Without metres, the median depth is about `unit`."""
     if not steps:
         return Scale(np.zeros(0), None, None)
-    normal, heights = steady_ground(steps) or (None, np.full(len(steps), np.nan))
+    normal, heights = ground or (None, np.full(len(steps), np.nan))
     measures = {one.name: logged_lengths_m(steps, recording.times_s, one) for one in recording.travels}
     if source.height:
         measures[f"a height of {source.height:g} m"] = source.height * heights
@@ -39,7 +39,7 @@ def settle_scale(steps: list[Step], recording: Recording, source: Source, unit: 
     else:
         lengths = unit * (relative_lengths(steps) if normal is None else heights / TYPICAL_HEIGHTS)
     height = _ratio(lengths, heights)
-    ground = None if normal is None or np.isnan(height) else normal / height
+    plane = None if normal is None or np.isnan(height) else normal / height
 
     offset = source.time_offset or 0
     faults = [
@@ -56,7 +56,7 @@ def settle_scale(steps: list[Step], recording: Recording, source: Source, unit: 
         faults.append(f"by {name}, the scene would be {depth_m:.4g} m away. Check that it is in metres.")
     unused = [other for other, measured in measures.items() if other != name and np.isnan(_ratio(lengths, measured))]
     notes = tuple(f"{other} measures none of the same footage, so it checks nothing" for other in unused)
-    return Scale(lengths, name, ground, next(filter(None, faults), None), notes)
+    return Scale(lengths, name, plane, next(filter(None, faults), None), notes)
 
 
 def _ratio(a: np.ndarray, b: np.ndarray) -> float:

@@ -1,5 +1,7 @@
 """How long each step was. The pictures tell only how one step compares with the next."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from fusedepth.geometry.motion import unit
@@ -11,6 +13,12 @@ MIN_GROUND_SHARE = 0.2
 MAX_GROUND_TILT, MAX_GROUND_SLIP = 0.12, 0.05  # radians from the usual ground; its log height between two steps
 TYPICAL_HEIGHTS = 9.0  # a driven camera's median depth
 LEVER = 0.05  # how far a camera may sit from its tracked point, in median depths
+
+
+class Ground(NamedTuple):
+    normal: np.ndarray
+    heights: np.ndarray
+    """(N,): each step's length in camera heights."""
 
 
 def runs_of(steps: list[Step]) -> list[slice]:
@@ -43,8 +51,8 @@ def _steadied(steps: list[Step], measured: np.ndarray, window: int, least: int) 
     return lengths
 
 
-def steady_ground(steps: list[Step]) -> tuple[np.ndarray, np.ndarray] | None:
-    """The ground's unit normal, and (N,) lengths in camera heights. None unless one plane keeps its distance."""
+def steady_ground(steps: list[Step]) -> Ground | None:
+    """None unless one plane keeps its distance."""
     planes = np.array([np.full(3, np.nan) if step.ground is None else step.ground for step in steps]).reshape(-1, 3)
     if np.isfinite(planes[:, 0]).sum() < 3:
         return None
@@ -55,7 +63,7 @@ def steady_ground(steps: list[Step]) -> tuple[np.ndarray, np.ndarray] | None:
     slips = slips[np.isfinite(slips)]
     if is_level.mean() < MIN_GROUND_SHARE or len(slips) < 2 or np.median(slips) > MAX_GROUND_SLIP:
         return None
-    return normal, _steadied(steps, measured, GROUND_WINDOW, least=2)
+    return Ground(normal, _steadied(steps, measured, GROUND_WINDOW, least=2))
 
 
 def relative_lengths(steps: list[Step]) -> np.ndarray:
