@@ -15,6 +15,12 @@ def size_text(size: Size) -> str:
     return f"{size[0]}x{size[1]}"
 
 
+def shrunk_to(size: Size, pixels: int) -> Size:
+    """In the same shape, and never enlarged."""
+    scale = min(1.0, (pixels / (size[0] * size[1])) ** 0.5)
+    return round(size[0] * scale), round(size[1] * scale)
+
+
 def same_aspect(a: Size, b: Size) -> bool:
     return abs(a[0] * b[1] / (a[1] * b[0]) - 1) <= ASPECT_TOLERANCE
 
@@ -52,6 +58,10 @@ class Camera:
         """fx / width, which is q times depth."""
         return self.fx / self.width
 
+    def rays_at(self, columns: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """(...) pixels -> (..., 3) directions with z = 1."""
+        return np.stack([(columns - self.cx) / self.fx, (rows - self.cy) / self.fy, np.ones_like(rows)], axis=-1)
+
     def pixels_of(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """(..., 3) points -> their columns, their rows, and whether they are in the picture."""
         z = np.maximum(points[..., 2], 1e-6)
@@ -87,8 +97,7 @@ class Camera:
 @lru_cache(4)
 def ray_map(camera: Camera) -> np.ndarray:
     """Each pixel's (H, W, 3) float32 direction, with z = 1. Shared, so not to be changed."""
-    rows, columns = np.indices((camera.height, camera.width), np.float32)
-    return np.dstack([(columns - camera.cx) / camera.fx, (rows - camera.cy) / camera.fy, np.ones_like(rows)])
+    return camera.rays_at(*np.indices((camera.height, camera.width), np.float32)[::-1])
 
 
 @dataclass(frozen=True)

@@ -47,10 +47,10 @@ class Lens:
     def rays(self, pixels: np.ndarray) -> np.ndarray:
         """(N, 2) pixels -> (N, 3) directions with z = 1."""
         points = np.ascontiguousarray(pixels, dtype=float).reshape(-1, 1, 2)
+        if self.is_ideal:
+            return self.camera.rays_at(*points[:, 0].T)
         if self.fisheye:
             ideal = cv2.fisheye.undistortPoints(points, self.camera.matrix, self.coefficients)
-        elif self.is_ideal:
-            ideal = (points - (self.camera.cx, self.camera.cy)) / (self.camera.fx, self.camera.fy)
         else:
             # OpenCV's default of 5 iterations leaves wide lenses' corners several pixels out.
             undistort = getattr(cv2, "undistortPointsIter", cv2.undistortPoints)

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from fusedepth.geometry.camera import Camera
+from fusedepth.geometry.camera import Camera, shrunk_to
 from fusedepth.geometry.view import resize
 from fusedepth.hints.matching import nearest_resized
 
@@ -22,8 +22,7 @@ def find_sky(image: np.ndarray, q: np.ndarray, valid: np.ndarray, camera: Camera
     Sky is smooth, bright, not warm in colour, and joined to the top edge. So is a ceiling, a white wall or a
     blown-out window. What tells them apart is their rim: theirs is near, or lies in one plane.
     """
-    scale = min(1.0, (WORKING_PIXELS / q.size) ** 0.5)
-    small = camera.resized((round(camera.width * scale), round(camera.height * scale)))
+    small = camera.resized(shrunk_to(camera.size, WORKING_PIXELS))
     image, (q, valid) = resize(image, small.size), nearest_resized(np.stack([q, valid]), small.size)
     red, blue = image[..., 0].astype(int), image[..., 2].astype(int)
     roughness = cv2.morphologyEx(image, cv2.MORPH_GRADIENT, np.ones((2, 2), np.uint8)).max(axis=2)
@@ -55,7 +54,7 @@ def _is_open(piece: np.ndarray, q: np.ndarray, camera: Camera) -> bool:
     if len(rows) < MIN_RIM_PIXELS or np.median(inverse_m) > 1 / MIN_RIM_M:
         return False
     # On a plane, inverse depth is the ray times the plane's normal over its distance.
-    rays = np.column_stack([(columns - camera.cx) / camera.fx, (rows - camera.cy) / camera.fy, np.ones(len(rows))])
+    rays = camera.rays_at(columns, rows)
     plane = np.linalg.lstsq(rays, inverse_m, rcond=None)[0]
     is_flat = np.median(np.abs(rays @ plane / inverse_m - 1)) < FLAT
     return not (is_flat and np.linalg.norm(plane) > 1 / MAX_CEILING_M)

@@ -7,7 +7,7 @@ import numpy as np
 
 from fusedepth.calibration.formats import single_camera
 from fusedepth.errors import UserError
-from fusedepth.geometry.camera import Rig, Size
+from fusedepth.geometry.camera import Rig, shrunk_to
 from fusedepth.geometry.view import Lens, View, resize
 from fusedepth.geometry.whole_picture import whole_picture
 from fusedepth.inspection.footage import Footage
@@ -74,14 +74,14 @@ class _Clip:
         sample = take_sample(recording, SAMPLED_FRAMES)
         self.size, self.white_level, self.unreadable = sample.size, sample.white_level, tuple(sample.unreadable)
         self.masks = read_masks(source.mask, recording, self.size)[:1]
-        small = _shrunk(self.size)
+        small = shrunk_to(self.size, TRACKING_PIXELS)
         overlays = find_overlays([resize(grey(frame), small) for (frame,) in sample.pairs])
         self.overlays = np.where(overlays, 0, 255).astype(np.uint8)
         self.glimpse = resize(sample.pairs[0][0], small)
 
     def walked(self, lens: Lens, frames: float, task: str) -> tuple[View, Walk]:
         camera = whole_picture(single_camera(lens).rectification).left
-        view = View(lens, camera.resized(_shrunk(camera.size)))
+        view = View(lens, camera.resized(shrunk_to(camera.size, TRACKING_PIXELS)))
         valid = view.valid.copy()
         for mask in (self.overlays, *self.masks):
             valid &= view.resample(mask) == 255
@@ -94,11 +94,6 @@ class _Clip:
         found = walk(self.recording, grey_of, view.camera, valid, frames, lambda share: report(Progress(label, share)))
         report(Progress(label, 1.0))
         return view, found
-
-
-def _shrunk(size: Size, pixels: int = TRACKING_PIXELS) -> Size:
-    scale = min(1.0, (pixels / (size[0] * size[1])) ** 0.5)
-    return round(size[0] * scale), round(size[1] * scale)
 
 
 def _moves(clips: list[_Clip], lens: Lens) -> Moves:
@@ -172,7 +167,7 @@ def _example(clip: _Clip, measured: list[tuple[Step, float]], view: View, rig: R
     left = View(tracked, rig.left).project(tracked.rays(step.pixels[known, 1]))[0]
     right = left - np.outer(step.inverse[known] / length * rig.left.fx * rig.baseline_m, (1, 0))
     (frame,) = next(clip.recording.read([step.second]))()
-    shown = resize(eight_bit(frame, clip.white_level), _shrunk(clip.size, SHOWN_PIXELS))
+    shown = resize(eight_bit(frame, clip.white_level), shrunk_to(clip.size, SHOWN_PIXELS))
     return (shown,), np.stack([left, right], axis=1)
 
 
