@@ -15,7 +15,7 @@ from fusedepth.parallel import parallel_map
 from fusedepth.progress import track
 from fusedepth.recordings import open_frames
 from fusedepth.recordings.recording import Frames, Recording, attempt
-from fusedepth.recordings.shapes import LAYOUTS, sample_of
+from fusedepth.recordings.shapes import LAYOUTS
 from fusedepth.recordings.source import Source
 
 MAX_PAIRS, MIN_PAIRS = 60, 8
@@ -41,7 +41,7 @@ def _corners(frames: Frames | str, board: Size) -> tuple[Size, np.ndarray] | Non
 
 def _layout(board: Size, recording: Recording, source: Source) -> Layout | None:
     """Frames hold both views if they show the board twice. Its squares would fool a comparison of the halves."""
-    for (frame,) in sample_of(recording, LAYOUT_FRAMES):
+    for (frame,) in recording.sample(LAYOUT_FRAMES):
         for layout in LAYOUTS:
             if _corners(split_frame(frame, layout), board):
                 return layout

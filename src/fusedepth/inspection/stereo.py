@@ -41,7 +41,7 @@ class StereoFootage(Footage):
 def inspect_pairs(recording: Recording, source: Source, count: int) -> StereoFootage:
     sample = take_sample(recording, count)
     calibration = stated_calibration([*recording.calibration], source, FrameFacts(sample.size, recording.view_names))
-    if calibration and calibration.is_reversed and (recording.numbered or calibration.names_views):
+    if calibration and recording.is_reversed_by(calibration):
         recording, sample = replace(recording, swapped=not recording.swapped), sample.swapped()
     masks = read_masks(source.mask, recording, sample.size)
     matches = sample.matches(masks)

@@ -11,7 +11,6 @@ from fusedepth.errors import UserError
 from fusedepth.media.images import frame_size
 from fusedepth.recordings.folders import sequence_name
 from fusedepth.recordings.recording import Pair, Recording, pairs_from
-from fusedepth.recordings.shapes import sample_of
 from fusedepth.recordings.times import frame_numbers, stated_times_s
 from fusedepth.recordings.tracks import HalfTrack, ImageTrack, StreamTrack, Track
 
@@ -48,7 +47,7 @@ def one_camera_recordings(recording: Recording, fps: float | None) -> list[Recor
 
 def _left_is_second(recording: Recording) -> bool:
     """By --swap, and by a calibration that tells which side its numbered cameras are on."""
-    sample = sample_of(recording, 1) if recording.calibration else []
+    sample = recording.sample(1) if recording.calibration else []
     if not sample:
         return recording.swapped
     try:
@@ -56,4 +55,4 @@ def _left_is_second(recording: Recording) -> bool:
         calibration = read_calibration(list(recording.calibration), facts)
     except UserError:
         return recording.swapped  # it may describe just the left camera; inspection names any fault
-    return recording.swapped != (calibration.is_reversed and (recording.numbered or calibration.names_views))
+    return recording.swapped != recording.is_reversed_by(calibration)

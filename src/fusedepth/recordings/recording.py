@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fusedepth.calibration.formats import Document
+from fusedepth.calibration.formats import Calibration, Document
 from fusedepth.errors import UserError
 from fusedepth.media.layout import Layout, split_frame
 from fusedepth.recordings.tracks import HalfTrack, Loader, Track
@@ -57,10 +57,6 @@ class Recording:
         return self.right is None and self.layout is None
 
     @property
-    def is_left_of_rig(self) -> bool:
-        return bool(self.rig_views)
-
-    @property
     def stored(self) -> Track:
         """The left track as its files hold it, with both views if they are joined."""
         return self.left.whole if isinstance(self.left, HalfTrack) else self.left
@@ -77,6 +73,10 @@ class Recording:
     def files(self) -> list[Path]:
         return [*self.left.files, *(self.right.files if self.right else ())]
 
+    def is_reversed_by(self, calibration: Calibration) -> bool:
+        """Whether the views are in the calibration's order, and its first camera is the right one."""
+        return calibration.is_reversed and (self.numbered or calibration.names_views)
+
     def label(self, index: int) -> str:
         return self.left.label(self.pairs[index].left)
 
@@ -90,6 +90,10 @@ class Recording:
         rights = self.right.read([self.pairs[index].right for index in indices]) if self.right else None
         for left in lefts:
             yield partial(self._load, left, next(rights) if rights else None)
+
+    def sample(self, count: int = 3) -> list[Frames]:
+        """Those of `count` evenly spread pairs that can be read."""
+        return [pair for pair in map(attempt, self.read(self.spread(count))) if not isinstance(pair, str)]
 
     def _load(self, left: Loader, right: Loader | None) -> Frames:
         if self.is_one_camera:

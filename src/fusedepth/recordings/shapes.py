@@ -19,16 +19,12 @@ from fusedepth.media.layout import Layout, split_frame, view_sizes
 from fusedepth.recordings.folders import FilePair, pair_files
 from fusedepth.recordings.likeness import STEREO_SHARE, stereo_share
 from fusedepth.recordings.pairing import two_cameras
-from fusedepth.recordings.recording import Frames, Recording, attempt, pairs_from
+from fusedepth.recordings.recording import Frames, Recording, pairs_from
 from fusedepth.recordings.source import Source
 from fusedepth.recordings.tracks import ImageTrack, Track, VideoTrack
 
 LAYOUTS: tuple[Layout, ...] = get_args(Layout)
 ROW_SLACK = 0.1  # of the height; even raw cameras agree better
-
-
-def sample_of(recording: Recording, count: int = 3) -> list[Frames]:
-    return [pair for pair in map(attempt, recording.read(recording.spread(count))) if not isinstance(pair, str)]
 
 
 def _likeness(pairs: Iterable[Frames]) -> int:
@@ -39,7 +35,7 @@ def _likeness(pairs: Iterable[Frames]) -> int:
 
 def guess_layout(recording: Recording, source: Source) -> Layout | None:
     """How each frame holds both views. None if they are one camera's."""
-    frames = [frame for (frame,) in sample_of(recording, 5) if min(frame_size(frame)) > 1]
+    frames = [frame for (frame,) in recording.sample(5) if min(frame_size(frame)) > 1]
     is_rig_stated = source.baseline is not None or source.swap
     if not frames:
         return LAYOUTS[0] if is_rig_stated else None  # inspection names the fault
@@ -64,7 +60,7 @@ def with_shared_layouts(recordings: list[Recording]) -> list[Recording]:
     """A clip that is too dark to tell is stereo if half of the clips of its size are."""
     if len({one.layout for one in recordings}) < 2:
         return recordings
-    sizes = [[frame_size(frames[0]) for frames in sample_of(replace(one, layout=None), 1)] for one in recordings]
+    sizes = [[frame_size(frames[0]) for frames in replace(one, layout=None).sample(1)] for one in recordings]
     shared = []
     for one, size in zip(recordings, sizes):
         alike = [other.layout for other, its in zip(recordings, sizes) if its == size]
@@ -110,7 +106,7 @@ def pairs_in_one_folder(images: list[Path]) -> list[FilePair]:
 
 def _sample_of_files(pairs: list[FilePair]) -> list[Frames]:
     lefts, rights = zip(*((pair.left, pair.right) for pair in pairs if pair.left and pair.right))
-    return sample_of(Recording("", ImageTrack(lefts), ImageTrack(rights), pairs_from(enumerate(range(len(lefts))), "")))
+    return Recording("", ImageTrack(lefts), ImageTrack(rights), pairs_from(enumerate(range(len(lefts))), "")).sample()
 
 
 def with_settled_pixels(recording: Recording) -> Recording:
@@ -118,7 +114,7 @@ def with_settled_pixels(recording: Recording) -> Recording:
     tracks = recording.left, recording.right
     if not any(isinstance(track, VideoTrack) and track.pixel_aspect != 1 for track in tracks):
         return recording
-    sample = sample_of(recording)
+    sample = recording.sample()
     if sample and (not recording.calibration or _is_calibrated_at(recording, frame_size(sample[0][0]))):
         note = f"The video's pixels are not square, so each view is stretched to {size_text(frame_size(sample[0][0]))}."
         return replace(recording, notes=(*recording.notes, note))
