@@ -13,14 +13,12 @@ from fusedepth.media.video import is_video
 from fusedepth.recordings import bags, folders, videos
 from fusedepth.recordings.logs import with_travels
 from fusedepth.recordings.one_camera import one_camera_recordings
+from fusedepth.recordings.options import refuse_clashing_options, refuse_unused_options
 from fusedepth.recordings.pairing import side_of
 from fusedepth.recordings.recording import Recording, single_track
 from fusedepth.recordings.shapes import guess_layout, pairs_in_one_folder, with_settled_pixels, with_shared_layouts
 from fusedepth.recordings.source import Source
-from fusedepth.recordings.tracks import ImageTrack, StreamTrack
-
-ONE_CAMERA_OPTIONS = ("poses", "speed", "height", "fov", "fps")
-
+from fusedepth.recordings.tracks import ImageTrack
 
 LayoutGuess = Callable[[Recording, Source], Layout | None]
 
@@ -40,7 +38,7 @@ def open_frames(source: Source, guess: LayoutGuess, search: bool) -> list[Record
     for path in filter(None, (source.data, source.right)):
         if not path.exists():
             raise UserError(f"{path}: no such file or folder.")
-    _refuse_clashing_options(source)
+    refuse_clashing_options(source)
     finder = CalibrationFinder(source.calibration, source.data, search)
     # With one camera, the offset is that of the poses and speeds.
     found = _recognise(source.model_copy(update={"time_offset": 0.0}) if source.one_camera else source, finder)
@@ -59,40 +57,9 @@ def _with_calibration(recording: Recording, source: Source, finder: CalibrationF
 
 def _completed(recording: Recording, source: Source) -> list[Recording]:
     is_one_camera = source.one_camera or recording.is_one_camera
-    _refuse_unused_options(source, recording, is_one_camera)
+    refuse_unused_options(source, recording, is_one_camera)
     recording = replace(with_settled_pixels(recording), swapped=source.swap)
     return one_camera_recordings(recording, source.fps) if is_one_camera else [recording]
-
-
-def _refuse_clashing_options(source: Source) -> None:
-    for names in (("fov", "focal"), ("topic", "topics"), ("one_camera", "baseline")):
-        if all(getattr(source, name) for name in names):
-            raise UserError(f"{source.data}: give either {' or '.join(map(_option, names))}, not both.")
-
-
-def _refuse_unused_options(source: Source, recording: Recording, is_one_camera: bool) -> None:
-    if not is_one_camera and (given := [name for name in ONE_CAMERA_OPTIONS if getattr(source, name)]):
-        cause = "--baseline and --swap mean" if recording.layout and (source.baseline or source.swap) else "this is"
-        raise UserError(
-            f"{recording.name}: {_option(given[0])} applies to one camera, but {cause} stereo footage. "
-            "Leave it out, or use the left view alone with --one-camera."
-        )
-    is_bag = isinstance(recording.left, bags.BagTrack)
-    applies = {
-        "list": isinstance(recording.left, ImageTrack) and source.right is None and source.data.is_dir(),
-        "layout": recording.right is None,
-        "topics": is_bag,
-        "topic": is_bag,
-        "fps": not is_bag,
-        "time_offset": is_one_camera or isinstance(recording.right, StreamTrack),
-    }
-    for name, is_used in applies.items():
-        if getattr(source, name) is not None and not is_used:
-            raise UserError(f"{source.data}: {_option(name)} does not apply to this kind of recording.")
-
-
-def _option(name: str) -> str:
-    return f"--{name.replace('_', '-')}"
 
 
 def _recognise(source: Source, finder: CalibrationFinder) -> list[Recording]:
