@@ -14,6 +14,7 @@ from fusedepth.calibration.rig_file import one_camera_text
 from fusedepth.errors import UserError
 from fusedepth.geometry.camera import Camera
 from fusedepth.geometry.view import Lens
+from fusedepth.inspection import inspect_source
 from fusedepth.media.images import write_image
 from fusedepth.recordings import open_recordings
 from fusedepth.recordings.source import Source
@@ -251,3 +252,12 @@ def test_one_camera_or_joined_frames_of_a_checkerboard(tmp_path, trained, shifts
         options = {"calibration": out, "allow_unfamiliar": True, "formats": ["npy"]}
         fusedepth.predict(trained, tmp_path / "board/0.png", out=tmp_path / "out", **options)
         assert np.load(tmp_path / "out/0.npy").shape == (270, 360)
+
+
+def test_each_clip_takes_the_camera_that_its_name_tells(tmp_path, pairs):
+    focals_px = {"cam0": 190, "cam1": 200, "cam2": 210}
+    camera = "{}: {{resolution: [320, 96], intrinsics: [{f}, {f}, 160, 48], distortion_model: none}}\n"
+    (tmp_path / "camchain.yaml").write_text("".join(camera.format(name, f=f) for name, f in focals_px.items()))
+    for name in ("cam1", "cam2"):
+        write_frames(tmp_path / name, [pairs[0][0]])
+    assert [one.rig.left.fx for one in inspect_source(Source(data=tmp_path))] == [200, 210]

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from fusedepth.calibration import names_of, read_camera
 from fusedepth.calibration.fitting import check_focal, fitted_to_frames
+from fusedepth.calibration.formats import Calibration, Document
 from fusedepth.errors import UserError
 from fusedepth.geometry.camera import Size
 from fusedepth.geometry.view import Lens
@@ -35,14 +36,23 @@ class SettledLens:
     is_resized: bool = False
 
 
-def settle_lens(recording: Recording, source: Source, size: Size, moves: Tracker) -> SettledLens:
+def stated_camera(recording: Recording, source: Source, size: Size) -> Calibration | None:
+    """What the calibration says of this recording's camera. None if there is none, or the options replace it."""
     if source.baseline is not None:
         raise UserError(f"{recording.name}: --baseline does not apply, since these are one camera's frames.")
     is_stated = source.focal is not None or source.fov is not None
     if is_stated and source.calibration:
         raise UserError(f"{recording.name}: give either --calibration, or --focal or --fov, not both.")
-    if recording.calibration and not is_stated:
-        return _calibrated(recording, source, size, moves)
+    if is_stated or not recording.calibration:
+        return None
+    documents = list(recording.calibration)
+    calibration = read_camera(documents, size, recording.view_names)
+    return fitted_to_frames(calibration, size, names_of(documents), source.resized)
+
+
+def settle_lens(recording: Recording, source: Source, size: Size, moves: Tracker) -> SettledLens:
+    if calibration := stated_camera(recording, source, size):
+        return _calibrated(calibration, list(recording.calibration), source, moves)
     if source.fisheye is not None:
         raise UserError(f"{source.data}: --fisheye and --no-fisheye apply only to a calibration of raw frames.")
 
@@ -52,14 +62,13 @@ def settle_lens(recording: Recording, source: Source, size: Size, moves: Tracker
     check_focal(start.camera.fx, size)
     fit = fit_lens(moves(start), start, source.focal, source.fov)
     shape = f"{fov_of(fit.lens):.0f}° across" + (", with barrel distortion found in the footage" * fit.lens.fisheye)
+    is_stated = source.focal or source.fov
     origin = "from the options" if is_stated else "estimated from the footage" if fit.is_known else "only a guess"
     return SettledLens(fit.lens, f"{origin} ({shape})", fit.is_known)
 
 
-def _calibrated(recording: Recording, source: Source, size: Size, moves: Tracker) -> SettledLens:
-    documents = list(recording.calibration)
-    names = names_of(documents)
-    calibration = fitted_to_frames(read_camera(documents, size, recording.view_names), size, names, source.resized)
+def _calibrated(calibration: Calibration, documents: list[Document], source: Source, moves: Tracker) -> SettledLens:
+    names, size = names_of(documents), calibration.rectification.frame_size
     lens, origin = calibration.rectification.lenses[0], f"from {', '.join(one.path.name for one in documents)}"
     check_focal(lens.camera.fx, size)
     has_four = not lens.is_ideal and len(lens.distortion) <= 4

@@ -11,7 +11,7 @@ from fusedepth.geometry.camera import Rig, shrunk_to
 from fusedepth.geometry.view import Lens, View, resize
 from fusedepth.geometry.whole_picture import whole_picture
 from fusedepth.inspection.footage import Footage
-from fusedepth.inspection.lone_lens import SettledLens, settle_lens
+from fusedepth.inspection.lone_lens import SettledLens, settle_lens, stated_camera
 from fusedepth.inspection.sample import read_masks, take_sample
 from fusedepth.inspection.scale import Scale, settle_scale
 from fusedepth.media.images import eight_bit, frame_size, grey
@@ -109,7 +109,8 @@ def inspect_clips(recordings: list[Recording], source: Source, share: float) -> 
     cameras: dict[object, list[_Clip]] = {}
     for clip in (_Clip(recording, source) for recording in recordings):
         documents = tuple(document.text for document in clip.recording.calibration)
-        cameras.setdefault((clip.size, documents), []).append(clip)
+        # One file can describe several cameras.
+        cameras.setdefault((clip.size, documents, stated_camera(clip.recording, source, clip.size)), []).append(clip)
     footage = []
     for clips in cameras.values():
         lens = settle_lens(clips[0].recording, source, clips[0].size, partial(_moves, clips))
