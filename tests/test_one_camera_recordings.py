@@ -261,3 +261,20 @@ def test_each_clip_takes_the_camera_that_its_name_tells(tmp_path, pairs):
     for name in ("cam1", "cam2"):
         write_frames(tmp_path / name, [pairs[0][0]])
     assert [one.rig.left.fx for one in inspect_source(Source(data=tmp_path))] == [200, 210]
+
+
+def test_only_folders_of_labels_are_passed_over(tmp_path, pairs):
+    footage = ["Brighton", "conference", "dispatch", "flowers", "segment-01"]
+    for name in [
+        *footage,
+        "Depth",
+        "disp_0",
+        "seg",
+        "segmentations",
+        "gtFine",
+        "flow_occ",
+        "cam_right",
+        "rightImg8bit",
+    ]:
+        write_frames(tmp_path / name, [pairs[0][0]])
+    assert [one.pairs[0].sequence for one in opened(tmp_path)] == footage

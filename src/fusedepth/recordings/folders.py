@@ -30,8 +30,10 @@ VIEW_FOLDERS = [
 VIEW_FOLDERS += [("cam0", "cam1"), ("l", "r")]
 # One camera's frames, in order of preference.
 FRAME_FOLDERS = [left for left, _ in VIEW_FOLDERS] + "left images frames rgb color image img imgs data".split()
+# Folders of labels, by and large, or of a rig's second camera.
 NOT_FRAMES = re.compile(
-    r"depth|disp|mask|label|seg|conf|truth|^gt|^flow|calib|thumb|right|^r$|^image_0?[13]$", re.IGNORECASE
+    r"depth|disparit|mask|label|segmentation|confidence|truth|calib|thumb|^r$|^image_0?[13]$|^(gt|flows?)(?![a-z])"
+    r"|^gt(fine|coarse)|(?<![a-z])(disp|seg|conf)(s|maps?)?(?![a-z])|(?<![a-z])(cam|img|images?)?right"
 )
 MAX_DEPTH = 4
 STRAY_PICTURES = 4  # such as masks and previews, beside the folders of frames

@@ -10,6 +10,7 @@ import numpy as np
 from natsort import natsorted
 
 _SIDE = re.compile(r"left|right|(?<![a-z])[lr](?![a-z])|(?<![a-z])(?:cam|im)[01](?!\d)")
+_SIDE_WORD = re.compile(r"(?<![a-z])(?:left|right|[lr])(?![a-z])")
 _LEFT = re.compile(r"left|(?<![a-z])l(?![a-z])|(?<![a-z])(?:cam|im)0(?!\d)")
 _TIMESTAMP = re.compile(r"(?<![\d.])[1-9]\d{9,}(?:\.\d+|[_-]\d{6,9})?")
 
@@ -17,8 +18,8 @@ Matches = list[tuple[int, int]]
 
 
 def side_of(path: Path) -> str | None:
-    """ "left" or "right", if the name says so: left_01, 01_R, cam0."""
-    mark = _SIDE.search(path.stem.lower())
+    """ "left" or "right", if the name says so: left_01, 01_R, cam0. A whole word wins, as in brighton_left."""
+    mark = _SIDE_WORD.search(path.stem.lower()) or _SIDE.search(path.stem.lower())
     return None if mark is None else "left" if _LEFT.fullmatch(mark[0]) else "right"
 
 
