@@ -375,3 +375,19 @@ def test_a_bayer_bag_has_the_colours_of_its_twin(data):
         for name in ("bayer.bag", "8uc3.bag")
     )
     assert np.abs(bayer.astype(int) - plain).mean() < 3
+
+
+@pytest.mark.parametrize(
+    "clips",
+    [
+        ["left_1 right_1", "left_2 right_2", "left_3"],
+        ["brighton_left brighton_right"],
+        ["a_L a_R", "b_L b_R"],
+    ],
+)
+def test_a_folder_of_left_and_right_clips(tmp_path, pairs, clips):
+    for names in clips:
+        for name, frames in zip(names.split(), zip(*pairs[:2])):
+            write_video(tmp_path / f"{name}.mp4", frames)
+    found = [" ".join(path.stem for path in one.files) for one in open_recordings(Source(data=tmp_path))]
+    assert found == [names for names in clips if " " in names]

@@ -14,7 +14,6 @@ from fusedepth.recordings import bags, folders, videos
 from fusedepth.recordings.logs import with_travels
 from fusedepth.recordings.one_camera import one_camera_recordings
 from fusedepth.recordings.options import refuse_clashing_options, refuse_unused_options
-from fusedepth.recordings.pairing import side_of
 from fusedepth.recordings.recording import Recording, single_track
 from fusedepth.recordings.shapes import guess_layout, pairs_in_one_folder, with_settled_pixels, with_shared_layouts
 from fusedepth.recordings.source import Source
@@ -94,12 +93,8 @@ def _recognise(source: Source, finder: CalibrationFinder) -> list[Recording]:
         return folders.recordings_of(data, pairs, finder, numbered=True)
 
     entries = {os.path.realpath(path): path for path in children(data)}.values()  # links count once
-    clips = [path for path in entries if is_video(path)]
-    sides = {side_of(clip): clip for clip in clips}
-    if len(clips) == 2 and sides.keys() == {"left", "right"}:
-        return [videos.two_videos(sides["left"], sides["right"], source.time_offset)]
-    if clips:
-        return videos.readable_videos(clips)
+    if clips := [path for path in entries if is_video(path)]:
+        return videos.recordings_of(clips, source)
     if not source.layout and (images := images_in(data)) and (pairs := pairs_in_one_folder(images)):
         return folders.recordings_of(data, pairs, finder, numbered=True)
     frames = folders.frames_under(data)

@@ -1,5 +1,7 @@
 """Recordings in one video file, or in two that were started separately."""
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import cv2
@@ -8,8 +10,9 @@ import numpy as np
 from fusedepth.errors import UserError
 from fusedepth.parallel import parallel_map
 from fusedepth.progress import say_some
-from fusedepth.recordings.pairing import pair_by_time
+from fusedepth.recordings.pairing import pair_by_name, pair_by_time, side_of
 from fusedepth.recordings.recording import Recording, pairs_from, single_track
+from fusedepth.recordings.source import Source
 from fusedepth.recordings.tracks import Loader, VideoTrack
 
 SYNC_WINDOW_S = 60.0
@@ -21,12 +24,24 @@ def one_video(path: Path) -> Recording:
     return single_track(path, track, len(track.times_s), path.stem, track.damage)
 
 
-def readable_videos(paths: list[Path]) -> list[Recording]:
+def recordings_of(clips: list[Path], source: Source) -> list[Recording]:
+    """A folder's clips: two cameras' if their names pair most of them up as left and right, or else one by one."""
+    lefts, rights = ([clip for clip in clips if side_of(clip) == side] for side in ("left", "right"))
+    matches = [(0, 0)] if len(clips) == 2 and lefts and rights else pair_by_name(lefts, rights)
+    pairs = [(lefts[left], rights[right]) for left, right in matches]
+    if source.layout or 4 * len(pairs) <= len(clips):
+        return _readable([partial(one_video, clip) for clip in clips])
+    paired = {clip for pair in pairs for clip in pair}
+    say_some([f"Left out {clip}: the other camera has no such clip." for clip in clips if clip not in paired])
+    return _readable([partial(two_videos, *pair, source.time_offset) for pair in pairs])
+
+
+def _readable(openers: list[Callable[[], Recording]]) -> list[Recording]:
     """A camera that loses its power leaves a last clip that cannot be opened."""
     recordings, errors = [], []
-    for path in paths:
+    for opener in openers:
         try:
-            recordings.append(one_video(path))
+            recordings.append(opener())
         except UserError as error:
             errors.append(error)
     if len(errors) > len(recordings):
