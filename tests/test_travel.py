@@ -6,7 +6,7 @@ from rosbags import rosbag2
 from rosbags.typesys import Stores, get_typestore
 
 from fusedepth.errors import UserError
-from fusedepth.media.images import write_image
+from fusedepth.media.images import encode_image, write_image
 from fusedepth.recordings import open_recordings
 from fusedepth.recordings.source import Source
 from fusedepth.recordings.travel import Travel
@@ -108,6 +108,13 @@ def test_frames_with_no_times_need_a_rate_for_a_timed_log(tmp_path):
     with pytest.raises(UserError, match="--fps"):
         followed(tmp_path, "poses", tum(0))
     assert followed(tmp_path, "poses", tum(0), fps=2)[0][:, 0] == pytest.approx([0, 1.5, 3])
+
+
+def test_a_bare_stream_that_states_no_rate_needs_one_too(tmp_path):
+    (clip := tmp_path / "a.mjpeg").write_bytes(encode_image(np.zeros((64, 64, 3), np.uint8), ".jpg") * 3)
+    with pytest.raises(UserError, match="--fps"):
+        followed(clip, "poses", tum(0))
+    assert followed(clip, "poses", tum(0), fps=2)[0][:, 0] == pytest.approx([0, 1.5, 3])
 
 
 @pytest.mark.parametrize(

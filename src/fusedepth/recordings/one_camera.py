@@ -30,8 +30,9 @@ def one_camera_recordings(recording: Recording, fps: float | None) -> list[Recor
         return replace(recording, name=name, left=frames, pairs=pairs, times_s=times_s, is_timed=is_timed)
 
     if isinstance(track, StreamTrack):
-        times_s = track.times_s if fps is None else np.arange(len(track.times_s)) / fps
-        return [replace(timed(recording.name, track, times_s, recording.pairs[0].sequence), skipped=())]
+        times_s = track.times_s if fps is None and track.is_timed else np.arange(len(track.times_s)) / (fps or 1)
+        clip = timed(recording.name, track, times_s, recording.pairs[0].sequence, track.is_timed or fps is not None)
+        return [replace(clip, skipped=())]
 
     folders = [list(files) for _, files in groupby(track.files, lambda file: file.parent)]
     parts = []

@@ -75,6 +75,8 @@ class StreamTrack(Track):
     """Frames that are read in order, with seeks over long gaps."""
 
     times_s: np.ndarray
+    is_timed = True
+    """If not, `times_s` follow a rate that is only assumed."""
 
     @abstractmethod
     def seeking_pays(self, at: int, wanted: int) -> bool:
@@ -119,6 +121,7 @@ class VideoTrack(StreamTrack):
             self.is_counted = None in stamps or container.format.name in ("avi", "mpeg", *BARE_FORMATS)
             self.stamps = np.arange(len(stamps)) if self.is_counted else np.sort(np.array(stamps))
             tick = 1 / frame_rate(stream) if self.is_counted else stream.time_base
+            self.is_timed = container.format.name not in BARE_FORMATS or bool(stream.codec_context.framerate)
             self.pixel_aspect = pixel_aspect(stream)
             self.run_up = self.RUN_UP if container.format.name == "mpegts" else 0
         if not stamps:
