@@ -391,3 +391,9 @@ def test_a_folder_of_left_and_right_clips(tmp_path, pairs, clips):
             write_video(tmp_path / f"{name}.mp4", frames)
     found = [" ".join(path.stem for path in one.files) for one in open_recordings(Source(data=tmp_path))]
     assert found == [names for names in clips if " " in names]
+
+
+def test_clips_of_left_and_right_turns_are_one_cameras(tmp_path, pairs):
+    for name in ("turn_left", "turn_right", "straight"):
+        write_video(tmp_path / f"{name}.mp4", [pairs[0][0]])
+    assert [one.is_one_camera for one in open_recordings(Source(data=tmp_path))] == [True] * 3

@@ -10,7 +10,7 @@ import numpy as np
 from natsort import natsorted
 
 _SIDE = re.compile(r"left|right|(?<![a-z])[lr](?![a-z])|(?<![a-z])(?:cam|im)[01](?!\d)")
-_SIDE_WORD = re.compile(r"(?<![a-z])(?:left|right|[lr])(?![a-z])")
+_SIDE_WORD = re.compile(r"(?<![a-z])(?:(?:left|right|[lr])(?![a-z])|(?:cam|im)[01](?!\d))")
 _LEFT = re.compile(r"left|(?<![a-z])l(?![a-z])|(?<![a-z])(?:cam|im)0(?!\d)")
 _TIMESTAMP = re.compile(r"(?<![\d.])[1-9]\d{9,}(?:\.\d+|[_-]\d{6,9})?")
 

@@ -25,11 +25,11 @@ def one_video(path: Path) -> Recording:
 
 
 def recordings_of(clips: list[Path], source: Source) -> list[Recording]:
-    """A folder's clips: two cameras' if their names pair most of them up as left and right, or else one by one."""
+    """A folder's clips: two cameras' if all are named as left or right and most pair up, or else one by one."""
     lefts, rights = ([clip for clip in clips if side_of(clip) == side] for side in ("left", "right"))
     matches = [(0, 0)] if len(clips) == 2 and lefts and rights else pair_by_name(lefts, rights)
     pairs = [(lefts[left], rights[right]) for left, right in matches]
-    if source.layout or 4 * len(pairs) <= len(clips):
+    if source.layout or len(lefts + rights) < len(clips) or 4 * len(pairs) <= len(clips):
         return _readable([partial(one_video, clip) for clip in clips])
     paired = {clip for pair in pairs for clip in pair}
     say_some([f"Left out {clip}: the other camera has no such clip." for clip in clips if clip not in paired])
