@@ -54,6 +54,7 @@ def test_a_folder_of_frames_beside_its_calibration(tmp_path, pairs, inner):
     write_frames(root / inner, [left for left, _ in pairs])
     write_frames(root / "depth", [left[..., 0] for left, _ in pairs] * 2)
     (root / "camera.toml").write_text(one_camera_text(LENS))
+    (root / "metadata.yaml").write_text("weather: dry")
     for named in (root, root / inner):
         (recording,) = opened(named)
         assert (recording.is_one_camera, len(recording.pairs), lens_of(recording)) == (True, 3, LENS)

@@ -27,7 +27,9 @@ SIDE_NAMES = (("left", "right"), ("cam0", "cam1"), ("infra1", "infra2"), ("fishe
 
 
 def is_bag(path: Path) -> bool:
-    return path.suffix.lower() in BAG_SUFFIXES or (path / "metadata.yaml").is_file()
+    """A folder needs its storage, which may be compressed: other footage has a metadata.yaml too."""
+    stored = children(path) if (path / "metadata.yaml").is_file() else []
+    return path.suffix.lower() in BAG_SUFFIXES or any(set(file.suffixes) & set(BAG_SUFFIXES) for file in stored)
 
 
 @contextmanager
