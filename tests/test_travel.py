@@ -182,6 +182,8 @@ def test_clips_share_one_log(tmp_path, dated, start_s):
         ("poses", "a.txt", "", "no poses"),
         ("poses", "a.txt", "0 n/a 0 0 0 0 0 1\n" + tum(1), "line 1"),
         ("speed", "a.csv", "time,speed m/s\n45809.5,1\n45809.50001,1", "may not be seconds"),
+        ("poses", "a.txt", "0.5 1,200 0 0 0 0 0 1\n1.5 1,207 0 0 0 0 0 1", "line 1.*thousands.*'1,200'"),
+        ("speed", "a.csv", "time (ms);speed m/s\n1.000;2,5\n1.500;2,5", "line 2.*thousands.*'1.000'"),
         ("speed", "a.csv", "time,speed\n0,1\n1,1", "does not state its unit"),
         ("speed", "a.csv", "0,1\n1,1", "header"),
         ("speed", "a.csv", "time,speed km/h\n", "two different times"),
@@ -193,7 +195,7 @@ def test_clips_share_one_log(tmp_path, dated, start_s):
         ("speed", "a.gpx", gpx(5)[:-20], "cannot be read as GPX"),
         ("speed", "a.gpx", '<gpx><trkpt lat="1" lon="1"/></gpx>', "with times"),
     ],
-    ids=range(18),
+    ids=range(20),
 )
 def test_bad_logs_are_refused(clip, option, name, text, words):
     with pytest.raises(UserError, match=words):

@@ -7,7 +7,15 @@ import numpy as np
 
 from fusedepth.errors import UserError
 from fusedepth.recordings.logs.log import Log, log_of_poses
-from fusedepth.recordings.logs.tables import Row, bad_cell, column_times_s, number, read_rows, words_of
+from fusedepth.recordings.logs.tables import (
+    Row,
+    bad_cell,
+    column_times_s,
+    number,
+    read_rows,
+    refuse_grouped_digits,
+    words_of,
+)
 
 FORMS = "12 or 16 numbers (a matrix, row by row) or 8 (time x y z qx qy qz qw)"
 EUROC_COLUMNS = 17
@@ -24,6 +32,7 @@ def read_poses(path: Path) -> Log:
     for row in rows:
         if len(row.cells) != count or count not in (8, 12, 16, EUROC_COLUMNS) or None in map(number, row.cells):
             raise bad_cell(path, row, " ".join(row.cells), f"{FORMS} on every line")
+    refuse_grouped_digits(path, rows, range(count))
     values = np.array([list(map(number, row.cells)) for row in rows])
     values[~np.isfinite(values)] = np.nan
     above = [[cell for cell in row.cells if cell != "#"] for row in everything[:start]]

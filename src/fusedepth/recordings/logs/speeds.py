@@ -15,6 +15,7 @@ from fusedepth.recordings.logs.tables import (
     column_times_s,
     number,
     read_rows,
+    refuse_grouped_digits,
     unit_in,
     words_of,
 )
@@ -52,6 +53,7 @@ def read_speeds(path: Path) -> Log:
 
     rows = [_padded(path, row, header) for row in rows[start + 1 :] if row.cells != header.cells]
     rows = [row for row in rows if row.cells[column].lower() not in BLANKS and not row.cells[0].startswith("#")]
+    refuse_grouped_digits(path, rows, [column, *_time_columns(header)])
     found = [number(row.cells[column]) for row in rows]
     for row, speed in zip(rows, found):
         if speed is None or not np.isfinite(speed):

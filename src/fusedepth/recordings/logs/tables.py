@@ -2,6 +2,7 @@
 
 import csv
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,6 +20,7 @@ TIME_UNITS = {
     "min|minutes?": 60.0,
 }
 USUAL_STEPS_S = 2e-4, 5  # otherwise, numbers with no unit may well be a spreadsheet's days, or milliseconds
+_GROUPED = re.compile(r"\D*[1-9]\d{0,2}[.,]\d{3}\D*")
 _CLOCK = re.compile(r"(?:\S+[ T,]+(?=\d+:\d+:))?(?:(\d+):)?(\d+):(\d\d(?:\.\d+)?)\s*(?:([ap])\.?m\.?)?", re.IGNORECASE)
 
 
@@ -47,6 +49,15 @@ def number(text: str) -> float | None:
         return float(text.replace(",", ".").replace("\N{MINUS SIGN}", "-").strip('"'))
     except ValueError:
         return None
+
+
+def refuse_grouped_digits(path: Path, rows: list[Row], columns: Sequence[int]) -> None:
+    """`number` would read 1,200 as 1.2. It is a thousand and more if the other numbers have decimal points."""
+    cells = [(row, row.cells[at]) for row in rows for at in columns if number(row.cells[at]) is not None]
+    commas, points = ([(row, text) for row, text in cells if mark in text] for mark in ",.")
+    for marked in (commas, points) if commas and points else ():
+        if all(_GROUPED.fullmatch(text) for _, text in marked):
+            raise bad_cell(path, *marked[0], "a number with no thousands separator")
 
 
 def bad_cell(path: Path, row: Row, text: str, expected: str) -> UserError:
