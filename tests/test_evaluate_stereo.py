@@ -73,3 +73,8 @@ def test_faults_and_unreadable_pairs(cli, trained, scenes, tmp_path):
     outcome = cli(*command)
     assert outcome.json()["images"] == 5 and "000000.png" in outcome.err
     cli(*command, "--swap").refused("swapped")
+
+
+def test_one_cameras_footage_is_refused_before_it_is_tracked(cli, trained, scenes, monkeypatch):
+    monkeypatch.delattr("fusedepth.inspection.inspect_clips")
+    cli("evaluate", trained, scenes / "test/images", "--protocol", "stereo").refused("one camera's", "--right")

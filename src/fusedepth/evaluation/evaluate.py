@@ -19,6 +19,9 @@ from fusedepth.inspection import inspect_source
 from fusedepth.inspection.footage import raise_faults
 from fusedepth.media.images import decode_image, eight_bit
 from fusedepth.model.camera_options import CameraOptions
+from fusedepth.progress import reporting_to
+from fusedepth.recordings import open_recordings
+from fusedepth.recordings.source import expand_manifest
 
 KITTI_PROTOCOLS = {
     "kitti2015": kitti.kitti2015_frames,
@@ -76,9 +79,11 @@ def exam_for(request: Request) -> Exam:
     if request.protocol in KITTI_PROTOCOLS:
         return Exam(title, benchmark.frames(), cameras)
 
-    footage = inspect_source(source, tracked=1)
-    if clips := [one.recording.name for one in footage if one.recording.is_one_camera]:
+    with reporting_to(lambda _: None):  # inspecting opens them again, and gives their warnings
+        clips = [one.name for part in expand_manifest(source) for one in open_recordings(part) if one.is_one_camera]
+    if clips:
         raise UserError(f"{clips[0]}: these are one camera's frames, and --protocol stereo needs both. Pass --right.")
+    footage = inspect_source(source)
     raise_faults(footage)
     unscaled = [one.recording.name for one in footage if not one.is_metric]
     if unscaled and (request.max_depth or not request.median_scaling):
