@@ -61,6 +61,15 @@ def test_a_video_and_a_folder_give_every_frame(model, frames, scenes, tmp_path):
     assert len(list(model.stream(scenes / "test/images"))) == 16
 
 
+def test_a_video_that_was_cut_short_gives_all_that_it_has_and_then_raises(model, frames, tmp_path):
+    write_video(path := tmp_path / "clip.mkv", frames, [0, 1, 2, 9])
+    os.truncate(path, path.read_bytes().rindex(b"\x1f\x43\xb6\x75"))  # its last cluster
+    stream = model.stream(path)
+    with pytest.raises(UserError, match="cut short"):
+        list(stream)
+    assert stream.frames == len(read_video(path)) > 0
+
+
 def test_mistakes_are_named_in_pythons_words(model, frames, scenes):
     for source, options, words in (
         ("none.mp4", {}, "no such file"),
