@@ -3,7 +3,8 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from helpers import RIG, read_video
+import yaml
+from helpers import RIG, RawRig, read_video
 from rosbags import rosbag1, rosbag2
 from rosbags.highlevel import AnyReader
 from rosbags.typesys import Stores, get_typestore
@@ -12,6 +13,7 @@ import fusedepth
 from fusedepth import Camera, Lens, UserError
 from fusedepth.media.images import decode_image, images_in
 from fusedepth.model.camera_info import choice_for_topic
+from fusedepth.model.camera_options import CameraOptions
 from fusedepth.model.estimate import Estimate
 from fusedepth.model.routes import CameraChoice
 from fusedepth.prediction.messages import INFO, POINTS, Messages
@@ -153,6 +155,29 @@ def test_camera_info_is_read_as_ros_defines_it():
     ):
         with pytest.raises(UserError, match=words):
             lens_for(topic, **changes)
+
+
+def test_a_calibration_is_read_for_the_topic_as_training_reads_it(model, frames, tmp_path):
+    fields = info_fields(LONGER, d=np.array([-0.2, 0, 0, 0, 0.01]), p=info_fields(RIG.left)["p"], roi=0)
+    (tmp_path / "left.yaml").write_text(yaml.safe_dump({key: np.array(fields[key]).tolist() for key in fields}))
+    for name, fx, k1 in (("image_raw", LONGER.fx, -0.2), ("image_rect", RIG.left.fx, 0)):
+        bag = write_bag(tmp_path / f"{name}.bag", frames[:1], topics=[f"/left/{name}"])
+        (written,) = fusedepth.predict(model, bag, out=tmp_path / "depth", calibration=tmp_path / "left.yaml").files
+        ((_, info),) = read_bag(written)["/depth/camera_info"]
+        assert (info.K[0], info.D[0]) == (fx, k1)
+
+    raw = RawRig()
+    (tmp_path / "rig.toml").write_text(raw.text())
+    for topic, side in (("/cam1/left/image_raw", 0), ("/right/image_raw/compressed", 1)):
+        choice = CameraOptions([tmp_path / "rig.toml"]).for_model((), topic)
+        assert choice(raw.lenses[side].camera.size).lens.camera == raw.lenses[side].camera
+    assert raw.lenses[0].camera != raw.lenses[1].camera
+
+
+def test_a_focal_length_does_not_bring_the_training_cameras_distortion_to_a_rectified_topic():
+    given, known = CameraChoice(focal_px=RIG.left.fx), (Lens(RIG.left, (-0.2,)),)
+    assert choice_for_topic(given, "/a/image_rect", None, known).rectified
+    assert not choice_for_topic(given, "/a/image_raw", None, known).rectified
 
 
 def test_a_large_frames_cloud_is_thinned_and_has_no_streaks():

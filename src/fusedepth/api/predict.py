@@ -93,7 +93,7 @@ def predict(
             model.require_uncertainty()
 
         allow, writer = allow_unfamiliar or model.allow_unfamiliar, replace(writer, is_metric=model.info.is_metric)
-        predictor = Predictor(model, cameras.for_model(model.info.lenses), writer, ledger, allow, topic)
+        predictor = Predictor(model, cameras, writer, ledger, allow, topic)
         if address:
             written, tally = predict_live(predictor, address, seconds or math.inf)
             return PredictResult(Path(out), (), tuple(written), predictor.unfamiliar, (), tally)

@@ -32,11 +32,14 @@ def states_camera(choice: Choice) -> bool:
 def choice_for_topic(given: Choice, topic: str, info: Any, known: tuple[Lens, ...]) -> Choice:
     """The user's word wins, then the CameraInfo `info`, which may be None. `known` are the model's lenses."""
     is_named_rectified = bool(_RECTIFIED.search(topic))
-    if callable(given) or states_camera(given):
+    if callable(given) or given.camera is not None:
         return given
+    is_unlike_training = is_named_rectified and not all(lens.is_ideal for lens in known)
+    if given.focal_px is not None:  # it may name the training camera, whose distortion these frames no longer have
+        return replace(given, rectified=given.rectified or is_unlike_training)
     if info is not None and (lens := _lens_of(info, given.rectified or is_named_rectified, info_topic(topic))):
         return CameraChoice(lens, resized=given.resized)
-    if is_named_rectified and not given.rectified and not all(lens.is_ideal for lens in known):
+    if is_unlike_training and not given.rectified:
         raise UserError(
             f"{topic}: seems to be rectified, but has no camera_info to say how, and the model was trained on raw "
             "frames. Use the raw topic, or give its camera with --focal."

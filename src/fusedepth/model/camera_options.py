@@ -30,15 +30,21 @@ class CameraOptions:
         self.documents = load_documents(calibration)
         self.choice_for = cache(self._choice_for)
 
-    def for_model(self, known: tuple[Lens, ...]) -> Choice:
-        return partial(self.choice_for, known=known) if self.documents else self.choice
+    def for_model(self, known: tuple[Lens, ...], topic: str | None = None) -> Choice:
+        """A ROS topic's last two names tell which of a calibration's cameras it has, and whether rectified."""
+        views: tuple[str, ...] = ()
+        if topic and not self.choice.rectified:
+            views = ("/".join(["", *topic.removesuffix("/compressed").split("/")[-2:]]),)
+        return partial(self.choice_for, known=known, views=views) if self.documents else self.choice
 
-    def _choice_for(self, size: Size, known: tuple[Lens, ...], may_be_resized: bool = False) -> CameraChoice:
+    def _choice_for(
+        self, size: Size, known: tuple[Lens, ...], may_be_resized: bool = False, views: tuple[str, ...] = ()
+    ) -> CameraChoice:
         """`known` are the model's lenses. `may_be_resized` stands for `--resized` wherever that could apply."""
         resized = self.choice.resized or (may_be_resized and self.choice.focal_px is None)
         if not self.documents:
             return replace(self.choice, resized=resized)
-        calibration = read_camera(self.documents, size)
+        calibration = read_camera(self.documents, size, views)
         made_for = calibration.rectification.frame_size
         if not calibration.states_size:
             resized = self.choice.resized

@@ -14,7 +14,7 @@ from fusedepth.media.colours import Span, depth_picture, span_of
 from fusedepth.media.video import decode_frames, frame_rate, is_video, open_video, rgb_from_frame
 from fusedepth.media.video_writer import video_writer
 from fusedepth.model.bag_frames import BagCamera, storage_of
-from fusedepth.model.camera_info import Choice
+from fusedepth.model.camera_options import CameraOptions
 from fusedepth.model.estimate import Estimate
 from fusedepth.model.model import Input, Model
 from fusedepth.model.pipeline import predict_stream
@@ -35,10 +35,17 @@ LARGE_PIXELS = 16_000_000  # such photos go one at a time: a queue of them would
 
 class Predictor:
     def __init__(
-        self, model: Model, choice: Choice, writer: Writer, ledger: Ledger, allow_unfamiliar: bool, topic: str | None
+        self,
+        model: Model,
+        cameras: CameraOptions,
+        writer: Writer,
+        ledger: Ledger,
+        allow_unfamiliar: bool,
+        topic: str | None,
     ) -> None:
         """With no formats in `writer`, an image gives npy and color, a bag a bag, and the rest color alone."""
-        self.model, self.choice, self.ledger, self.topic = model, choice, ledger, topic
+        self.model, self.cameras, self.ledger, self.topic = model, cameras, ledger, topic
+        self.choice = cameras.for_model(model.info.lenses)
         self.makes_bag, self.clip_writer = not writer.formats, replace(writer, formats=writer.formats or ("color",))
         self.image_writer = replace(writer, formats=writer.formats or ("npy", "color"))
         self.frame_writer = replace(writer, formats=tuple(kind for kind in writer.formats if kind != "color"))
@@ -122,7 +129,8 @@ class Predictor:
         if self.makes_bag:
             self.model.require_metres()
         camera, info = BagCamera(job.source, self.topic), self.model.info
-        frames, unfamiliar, fault = Frames(camera.frames(self.choice, info.lenses), self.choice, True), 0, ""
+        choice = self.cameras.for_model(info.lenses, camera.topic)
+        frames, unfamiliar, fault = Frames(camera.frames(choice, info.lenses), choice, True), 0, ""
         with staging(job.base.parent, (job, self.image_writer.formats)) as stage:
             staged = Job(job.source, stage / job.base.name)
             bag = bag_writer(staged, topics_for(info.has_uncertainty), self.clip_writer.max_depth_m)

@@ -42,7 +42,6 @@ class DepthNode(Node):
         self._model, settings = model, self._declared(settings or Settings())
         calibration = paths_of(settings.calibration, "--calibration")
         cameras = CameraOptions(calibration, settings.focal, settings.rectified, settings.resized)
-        self._choice = cameras.for_model(model.info.lenses)
         self._allow = settings.allow_unfamiliar or model.allow_unfamiliar
         self._messages = Messages(_make, settings.max_depth)
         self._outputs = {
@@ -53,6 +52,7 @@ class DepthNode(Node):
         topic = self.resolve_topic_name("image")
         is_compressed = topic.endswith("/compressed") or settings.image_transport == "compressed"
         self._topic = topic.removesuffix("/compressed") + "/compressed" * is_compressed
+        self._choice = cameras.for_model(model.info.lenses, self._topic)
         self._info_topic = self.resolve_topic_name("camera_info")
         if self._info_topic == self.resolve_topic_name("camera_info", only_expand=True):  # it was not remapped
             self._info_topic = info_topic(self._topic)
