@@ -77,7 +77,9 @@ def rgb_from_array(pixels: np.ndarray) -> np.ndarray:
         pixels = np.rint(pixels * 255).astype(np.uint8)
     if pixels.dtype not in (np.uint8, np.uint16):
         raise UserError("An image array must be uint8, uint16, or floats from 0 to 1.")
-    return np.repeat(pixels, 3, axis=2) if pixels.shape[2] == 1 else np.ascontiguousarray(pixels[..., :3])
+    if pixels.shape[2] == 3:
+        return np.ascontiguousarray(pixels)
+    return cv2.cvtColor(pixels, cv2.COLOR_GRAY2RGB if pixels.shape[2] == 1 else cv2.COLOR_RGBA2RGB)
 
 
 def white_level(frames: Iterable[np.ndarray]) -> int | None:
