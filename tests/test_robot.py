@@ -126,6 +126,19 @@ def test_a_busy_node_takes_only_a_reliable_cameras_newest_frame(model):
     assert seconds == [3]
 
 
+def test_with_no_subscriber_the_node_runs_only_its_first_frame(model, monkeypatch):
+    rclpy.init(args=[])
+    node, runs, run = DepthNode(model, Settings(focal=190)), [], model.run
+    monkeypatch.setattr(model, "run", lambda inputs: runs.append(inputs) or run(inputs))
+    try:
+        for second in range(3):
+            node._on_image(image_message(FRAME, second))
+    finally:
+        node.destroy_node()
+        rclpy.shutdown()
+    assert len(runs) == 1
+
+
 def test_a_compressed_rectified_topic_takes_p_from_a_latched_camera_info(model):
     topic, latched = "/cam/image_rect/compressed", QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
     options = "-r", "image:=/cam/image_rect", "-r", "camera_info:=/info", "-p", "image_transport:=compressed"

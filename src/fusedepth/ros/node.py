@@ -20,7 +20,7 @@ from fusedepth.model.camera_info import choice_for_topic, info_topic, states_cam
 from fusedepth.model.camera_options import CameraOptions
 from fusedepth.model.estimate import Estimate
 from fusedepth.model.model import Model
-from fusedepth.prediction.messages import FAMILIAR, POINTS, UNCERTAINTY, Messages, topics_for
+from fusedepth.prediction.messages import FAMILIAR, Messages, topics_for
 from fusedepth.ros.settings import Settings
 
 INFO_WAIT_S = 3.0  # from the first image; discovery may find its camera_info later
@@ -85,6 +85,9 @@ class DepthNode(Node):
 
     def _on_image(self, image: Image | CompressedImage) -> None:
         self._first_s, self._has_heard = self._first_s or time.monotonic(), True
+        wanted = [topic for topic, output in self._outputs.items() if output.get_subscription_count()]
+        if not wanted and self._description:  # the first frame is always run, to show faults and warm the runtime up
+            return
         try:
             seen = None if self._awaits_info() else self._estimate(image)
         except UserError as error:
@@ -93,9 +96,8 @@ class DepthNode(Node):
         if seen is None:
             self._outputs[FAMILIAR].publish(Bool(data=False))
             return
-        for topic, output in self._outputs.items():
-            if topic not in (UNCERTAINTY, POINTS) or output.get_subscription_count():
-                output.publish(self._messages.on(topic, seen, image.header))
+        for topic in wanted:
+            self._outputs[topic].publish(self._messages.on(topic, seen, image.header))
 
     def _awaits_info(self) -> bool:
         """While one may yet come, depth by the training camera's focal length could be wrong."""
