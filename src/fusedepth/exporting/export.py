@@ -19,6 +19,7 @@ from fusedepth.files import atomic
 from fusedepth.geometry.camera import Size
 from fusedepth.geometry.view import Lens
 from fusedepth.media.images import grey
+from fusedepth.model.camera_info import ros_distortion
 from fusedepth.model.check import mean_gap, relative_gap, street_picture
 from fusedepth.model.info import MODEL, ModelInfo
 from fusedepth.model.onnx_model import ALLOW, OnnxModel, checksum_entry
@@ -111,11 +112,9 @@ def _int8_gap(quantised: OnnxModel, plain: OnnxModel, frames: list[np.ndarray], 
 
 def _lens_metadata(lens: Lens) -> dict[str, str]:
     """For programs without fusedepth, in the names of ROS's CameraInfo."""
-    count = 4 if lens.fisheye else next(count for count in (5, 8, 12, 14) if not lens.coefficients[count:].any())
-    return {name: str(getattr(lens, name)) for name in ("width", "height", "fx", "fy", "cx", "cy")} | {
-        "distortion_model": {4: "equidistant", 5: "plumb_bob"}.get(count, "rational_polynomial"),
-        "distortion": json.dumps(lens.coefficients[:count].tolist()),
-    }
+    model, coefficients = ros_distortion(lens)
+    camera = {name: str(getattr(lens, name)) for name in ("width", "height", "fx", "fy", "cx", "cy")}
+    return camera | {"distortion_model": model, "distortion": json.dumps(coefficients.tolist())}
 
 
 def _written(path: Path, graph: onnx.ModelProto, metadata: dict[str, str]) -> OnnxModel:

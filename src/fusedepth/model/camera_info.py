@@ -69,3 +69,9 @@ def _lens_of(info: Any, is_rectified: bool, name: str) -> Lens | None:
     except ValueError as error:
         raise UserError(f"{name}: cannot be used: {error}. Give the camera with --calibration.") from None
     return lens.resized((max(1, lens.width // (info.binning_x or 1)), max(1, lens.height // (info.binning_y or 1))))
+
+
+def ros_distortion(lens: Lens) -> tuple[str, np.ndarray]:
+    """CameraInfo's `distortion_model` and D."""
+    count = 4 if lens.fisheye else next(count for count in (5, 8, 12, 14) if not lens.coefficients[count:].any())
+    return {4: "equidistant", 5: "plumb_bob"}.get(count, "rational_polynomial"), lens.coefficients[:count]

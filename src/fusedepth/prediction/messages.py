@@ -8,6 +8,7 @@ from typing import Any
 import cv2
 import numpy as np
 
+from fusedepth.model.camera_info import ros_distortion
 from fusedepth.model.estimate import Estimate
 from fusedepth.model.point_cloud import on_surface, points_from_depth
 
@@ -50,14 +51,13 @@ class Messages:
 
     def _info(self, seen: Estimate) -> dict[str, Any]:
         """The depth lines up with the image as it came, so it has that image's distortion."""
-        lens, count = seen.lens, len(seen.lens.distortion)
-        length = 4 if lens.fisheye else next(length for length in (5, 8, 12, 14) if count <= length)
+        lens, (model, coefficients) = seen.lens, ros_distortion(seen.lens)
         whole = dict.fromkeys(("x_offset", "y_offset", "height", "width"), 0)
         return {
             "height": lens.height,
             "width": lens.width,
-            "distortion_model": {4: "equidistant", 5: "plumb_bob"}.get(length, "rational_polynomial"),
-            "d": lens.coefficients[:length],
+            "distortion_model": model,
+            "d": coefficients,
             "k": lens.camera.matrix.ravel(),
             "r": np.eye(3).ravel(),
             "p": (lens.camera.matrix @ np.eye(3, 4)).ravel(),
