@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from helpers import write_video
 
-from fusedepth.media.images import decode_image, images_in, write_image
+from fusedepth.media.images import CHECK_PICTURE, decode_image, images_in, write_image
 
 BOTH = "--format", "npy", "--format", "color"
 
@@ -125,3 +125,8 @@ def test_a_ledger_of_the_first_release_is_read(predict):
 def test_an_option_that_cannot_apply_is_refused(predict, options):
     predict("monday", *options).refused(options[0])
     assert not Path("out").exists()
+
+
+def test_the_picture_that_check_left_among_the_frames_is_no_input(predict):
+    write_image(Path("monday", CHECK_PICTURE), decode_image(Path("monday/a.png"))[:50])
+    predict("monday").ok()

@@ -66,6 +66,15 @@ def children(folder: Path) -> list[Path]:
     return [folder / name for name in natsorted(names, alg=ns.IGNORECASE) if not name.startswith(".")]
 
 
+def files_under(path: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
+    """The visible files of a folder and its subfolders, in order. Anything else stands for itself."""
+    if not path.is_dir():
+        yield path
+    elif path.resolve() not in above:  # links can form loops
+        for child in children(path):
+            yield from files_under(child, above | {path.resolve()})
+
+
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a scratch path that replaces `path` only once it is completely written."""

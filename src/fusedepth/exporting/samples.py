@@ -8,10 +8,10 @@ from typing import TypeVar
 import numpy as np
 
 from fusedepth.errors import UserError
-from fusedepth.files import children
+from fusedepth.files import files_under
 from fusedepth.geometry.camera import Size, same_aspect, size_text
 from fusedepth.geometry.view import resize
-from fusedepth.media.images import decode_image, eight_bit, frame_size, images_in, is_image
+from fusedepth.media.images import CHECK_PICTURE, decode_image, eight_bit, frame_size, is_image
 from fusedepth.media.video import is_video
 from fusedepth.model.routes import TrainedCamera
 from fusedepth.recordings.tracks import VideoTrack
@@ -26,7 +26,8 @@ def sample_frames(sources: Sequence[Path], camera: TrainedCamera, size: Size) ->
     for source in sources:
         if not source.exists():
             raise UserError(f"{source}: no such file or folder. --int8 takes images or a video from the camera.")
-    files = _spread([file for source in sources for file in _files_in(source)], MAX_FRAMES)
+    found = (file for source in sources for file in files_under(source) if file.name != CHECK_PICTURE)
+    files = _spread([file for file in found if is_image(file) or is_video(file)], MAX_FRAMES)
     count = 0
     for file in files:
         for load in _loaders(file, MAX_FRAMES // len(files)):
@@ -41,15 +42,6 @@ def sample_frames(sources: Sequence[Path], camera: TrainedCamera, size: Size) ->
             f"{', '.join(map(str, sources))}: has no image or video shaped like the graph's {size_text(size)} frames. "
             "Give --int8 some from its camera."
         )
-
-
-def _files_in(path: Path, above: frozenset[Path] = frozenset()) -> list[Path]:
-    if not path.is_dir():
-        return [path] * (is_image(path) or is_video(path))
-    if path.resolve() in above:  # links can form loops
-        return []
-    others = [child for child in children(path) if not is_image(child)]
-    return images_in(path) + [file for child in others for file in _files_in(child, above | {path.resolve()})]
 
 
 def _loaders(file: Path, most: int) -> Iterator[Callable[[], np.ndarray]]:

@@ -5,12 +5,13 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 from natsort import natsorted
 
-from fusedepth.files import absolute, children
-from fusedepth.media.images import is_image
+from fusedepth.files import absolute, children, files_under
+from fusedepth.media.images import CHECK_PICTURE, is_image
 from fusedepth.media.video import is_video
 from fusedepth.model.bag_frames import storage_of
 from fusedepth.prediction.ledger import Ledger
@@ -42,14 +43,12 @@ def find_jobs(inputs: list[str], ledger: Ledger) -> tuple[list[Job], list[str]]:
     problems: list[str] = []
     is_output = ledger.source_of
 
-    def media(paths: Iterable[Path], above: frozenset[Path] = frozenset()) -> Iterator[Path]:
-        for path in paths:
-            if is_image(path) or is_video(path):
-                yield from () if is_output(path) else (path,)
+    def media(paths: Iterable[Path]) -> Iterator[Path]:
+        for path in chain.from_iterable(map(files_under, paths)):
+            if (is_image(path) or is_video(path)) and path.name != CHECK_PICTURE and not is_output(path):
+                yield path
             elif path.suffix.lower() in UNREADABLE_SUFFIXES:
                 problems.append(f"{path}: this kind of file cannot be read. Convert it to JPEG, PNG or MP4.")
-            elif path.is_dir() and path.resolve() not in above:  # links can form loops
-                yield from media(children(path), above | {path.resolve()})
 
     def bags(paths: Iterable[Path]) -> list[Path]:
         found = filter(storage_of, paths)
