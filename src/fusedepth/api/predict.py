@@ -16,10 +16,10 @@ from fusedepth.model.bag_frames import storage_of
 from fusedepth.model.camera_options import CameraOptions
 from fusedepth.model.loading import load
 from fusedepth.model.model import Model
-from fusedepth.prediction.jobs import find_jobs
+from fusedepth.prediction.jobs import find_jobs, is_clip
 from fusedepth.prediction.ledger import Ledger
 from fusedepth.prediction.live import predict_live
-from fusedepth.prediction.predict import Predictor, is_clip
+from fusedepth.prediction.predict import Predictor
 from fusedepth.prediction.writers import ENDINGS, Writer
 from fusedepth.progress import Listener
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
 from fractions import Fraction
 from pathlib import Path
 
@@ -23,7 +22,6 @@ def clip_writer(
     job: Job, writer: Writer, done: Callable[[list[Path]], None] = lambda _: None
 ) -> Iterator[Callable[[Frame, Estimate], None]]:
     """Yields `add(frame, seen)`, after which that frame is on the disk. `done` hears of each whole file."""
-    stills = replace(writer, formats=tuple(kind for kind in writer.formats if kind != "color"))
     video, span, count = job.video_path if "color" in writer.formats else None, writer.span, 0
     with ExitStack() as files:
         files.callback(lambda: done([path for path in (job.times_path, video) if path and path.exists()]))
@@ -33,7 +31,7 @@ def clip_writer(
 
         def add(frame: Frame, seen: Estimate) -> None:
             nonlocal span, count
-            done(stills.write_whole(job.frames_folder / f"{count:06d}", seen))
+            done(writer.without_color.write_whole(job.frames_folder / f"{count:06d}", seen))
             if video:
                 if span is None and np.isfinite(seen.distance).any():  # one range throughout, or it would flicker
                     span = span_of(seen.distance)

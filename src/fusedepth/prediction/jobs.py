@@ -38,6 +38,10 @@ class Job:
         return self.base.with_name(f"{self.base.name}.frames")
 
 
+def is_clip(path: Path) -> bool:
+    return is_video(path) or storage_of(path) is not None
+
+
 def find_jobs(inputs: list[str], ledger: Ledger) -> tuple[list[Job], list[str]]:
     """The jobs, laid out in the ledger's folder as the inputs are, and a message for each input that gave none."""
     problems: list[str] = []

@@ -13,19 +13,20 @@ from fusedepth.errors import UserError
 from fusedepth.media.colours import Span, depth_picture, span_of
 from fusedepth.media.video import decode_frames, frame_rate, is_video, open_video, rgb_from_frame
 from fusedepth.media.video_writer import video_writer
-from fusedepth.model.bag_frames import BagCamera, storage_of
+from fusedepth.model.bag_frames import BagCamera
 from fusedepth.model.camera_options import CameraOptions
 from fusedepth.model.estimate import Estimate
 from fusedepth.model.model import Input, Model
 from fusedepth.model.pipeline import predict_stream
 from fusedepth.model.sources import Frames, fitting_video
 from fusedepth.model.stream import estimates
-from fusedepth.prediction.bag_writer import bag_files, bag_writer
+from fusedepth.prediction.bag_writer import bag_writer
+from fusedepth.prediction.claims import claim_of
 from fusedepth.prediction.clip_writer import clip_writer
-from fusedepth.prediction.jobs import Job
+from fusedepth.prediction.jobs import Job, is_clip
 from fusedepth.prediction.ledger import Claim, Ledger, staging
 from fusedepth.prediction.messages import topics_for
-from fusedepth.prediction.writers import ENDINGS, Writer
+from fusedepth.prediction.writers import Writer
 from fusedepth.progress import say, track, warn
 from fusedepth.recordings.tracks import VideoTrack
 
@@ -48,8 +49,6 @@ class Predictor:
         self.choice = cameras.for_model(model.info.lenses)
         self.makes_bag, self.clip_writer = not writer.formats, replace(writer, formats=writer.formats or ("color",))
         self.image_writer = replace(writer, formats=writer.formats or ("npy", "color"))
-        self.frame_writer = replace(writer, formats=tuple(kind for kind in writer.formats if kind != "color"))
-        self.makes_video = "color" in self.clip_writer.formats
         self.allow_unfamiliar = allow_unfamiliar
         self.unfamiliar: dict[Path, int] = {}
         self._said: set[str] = set()
@@ -67,21 +66,7 @@ class Predictor:
                 yield job, error
 
     def _claim(self, job: Job) -> Claim:
-        def files(writer: Writer) -> list[Path]:
-            if not is_clip(job.source):
-                return list(writer.paths(job.base).values())
-            patterns = [path.name for kind, path in writer.paths(Path("[0-9]" * 6)).items() if kind != "color"]
-            frames = [path for pattern in patterns for path in job.frames_folder.glob(pattern)]
-            blocking = [job.frames_folder] if patterns and not job.frames_folder.is_dir() else []
-            return frames + blocking + [job.video_path] * ("color" in writer.formats)
-
-        writer = self.clip_writer if is_clip(job.source) else self.image_writer
-        others = replace(writer, formats=tuple(kind for kind in ENDINGS if kind not in writer.formats))
-        if not storage_of(job.source):
-            return Claim(job.source, files(writer), files(others))
-        if self.makes_bag:
-            return Claim(job.source, bag_files(job), [*files(writer), *files(others), job.times_path])
-        return Claim(job.source, [*files(writer), job.times_path], files(others) + bag_files(job))
+        return claim_of(job, self.clip_writer if is_clip(job.source) else self.image_writer, self.makes_bag)
 
     def _prepare(self, image: Path | np.ndarray) -> Input:
         return self.model.prepare(image, self.choice, self.allow_unfamiliar)
@@ -173,10 +158,10 @@ class Predictor:
 
     def _write_video(self, video: VideoTrack, job: Job) -> int:
         """Returns the number of frames done."""
-        span = (self.frame_writer.span or self._clip_span(video)) if self.makes_video else None
+        span = (self.clip_writer.span or self._clip_span(video)) if "color" in self.clip_writer.formats else None
 
         def finish(item: tuple[int, object], given: Input, seen: Estimate) -> tuple[str, np.ndarray | None, bool]:
-            self.frame_writer.write(job.frames_folder / f"{item[0]:06d}", seen)
+            self.clip_writer.without_color.write(job.frames_folder / f"{item[0]:06d}", seen)
             return (
                 given.route.description,
                 span and depth_picture(seen.distance, span, seen.is_metric),
@@ -202,10 +187,6 @@ class Predictor:
                         add(result[1], counted_s if video.is_counted or frame.time is None else frame.time)
         self.report_unfamiliar(job.source, unfamiliar, f"{unfamiliar} of {done} frames are")
         return done
-
-
-def is_clip(path: Path) -> bool:
-    return is_video(path) or storage_of(path) is not None
 
 
 def _is_large(path: Path) -> bool:

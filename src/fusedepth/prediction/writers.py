@@ -1,6 +1,6 @@
 """Estimates as files."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from io import BytesIO
 from pathlib import Path
 
@@ -33,6 +33,11 @@ class Writer:
     """Points further away stay out of point clouds."""
     span: Span | None = None
     """The colours' range. None fits it to each picture."""
+
+    @property
+    def without_color(self) -> "Writer":
+        """For a clip's frames, whose colours go into one video."""
+        return replace(self, formats=tuple(kind for kind in self.formats if kind != "color"))
 
     def paths(self, base: Path) -> dict[str, Path]:
         endings = ENDINGS if self.is_metric else ENDINGS | {"npy": ".disparity.npy"}
