@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
@@ -51,6 +51,11 @@ def in_python_words(**keywords: str) -> Iterator[None]:
         raise
     except OSError as error:
         raise UserError(str(error)) from error
+
+
+def in_model_words() -> AbstractContextManager[None]:
+    """The same for a loaded model's methods, which name the camera otherwise."""
+    return in_python_words(focal="focal_px", calibration="camera")
 
 
 def describe_invalid(error: "ValidationError") -> str:

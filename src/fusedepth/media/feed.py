@@ -20,6 +20,10 @@ class Frame:
     """Gives the image. A frame that is dropped is never converted."""
     time_s: float
 
+    @staticmethod
+    def of(image: Any, time_s: float) -> "Frame":
+        return Frame(lambda: image, time_s)
+
 
 @dataclass
 class Tally:

@@ -33,7 +33,7 @@ def read_iterable(frames: Iterable[Any], feed: Feed) -> None:
     for image in frames:
         if feed.stopped.is_set():
             return
-        feed.offer(Frame(partial(lambda same: same, image), feed.now_s()))
+        feed.offer(Frame.of(image, feed.now_s()))
 
 
 def read_camera(index: int, size: Size, feed: Feed) -> None:

@@ -11,7 +11,7 @@ from typing import Any, TypedDict, Unpack, overload
 
 import numpy as np
 
-from fusedepth.errors import UserError, in_python_words
+from fusedepth.errors import UserError, in_model_words
 from fusedepth.geometry.camera import Camera, Size
 from fusedepth.geometry.view import Lens, View
 from fusedepth.media.exif import NO_EXIF, Exif
@@ -116,7 +116,7 @@ class Model(ABC):
         `topic` names a bag's images. `live` takes an iterable for a camera that does not wait.
         A camera or a URL that is lost is tried again for `timeout_s`.
         """
-        with in_python_words(focal="focal_px", calibration="camera"):
+        with in_model_words():
             choice, allow = _split(options)
             frames = frames_of(source, self, choice, topic=topic, live=live, timeout_s=timeout_s)
             return Stream(self, frames, allow, progress)
@@ -126,7 +126,7 @@ class Model(ABC):
         return np.array(maps, np.float32) if getattr(given, "ndim", None) == 4 else maps
 
     def _each(self, given: Any, options: Keywords, keep: Callable[[Estimate], Any]) -> Any:
-        with in_python_words(focal="focal_px", calibration="camera"):
+        with in_model_words():
             (choice, allow), images = _split(options), images_of(given)
             if images is None:
                 return keep(self.estimate_for(given, choice, allow))
@@ -155,7 +155,9 @@ class Model(ABC):
             )
 
     def estimate_for(self, image: ImageLike, choice: Choice, allow_unfamiliar: bool | None = None) -> Estimate:
-        given = self.prepare(image, choice, allow_unfamiliar)
+        return self.estimate_alone(self.prepare(image, choice, allow_unfamiliar))
+
+    def estimate_alone(self, given: Input) -> Estimate:
         return self.estimate_from(given, self.run([given])[0])
 
     def depth_for(self, image: ImageLike, choice: Choice) -> np.ndarray:

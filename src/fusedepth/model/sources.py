@@ -92,7 +92,7 @@ def _stored_frames(path: Path, model: "Model", choice: Choice, topic: str | None
 
 
 def _stamped(images: Iterable[Any]) -> Generator[Frame]:
-    return (Frame(partial(lambda same: same, image), time.time()) for image in images)
+    return (Frame.of(image, time.time()) for image in images)
 
 
 def _video_frames(video: VideoTrack) -> Generator[Frame]:

@@ -5,7 +5,7 @@ from contextlib import closing
 from dataclasses import replace
 from typing import TYPE_CHECKING, Self
 
-from fusedepth.errors import UserError, in_python_words
+from fusedepth.errors import UserError, in_model_words
 from fusedepth.media.feed import Frame
 from fusedepth.model.bag_frames import BagFrame
 from fusedepth.model.estimate import Estimate
@@ -32,7 +32,7 @@ class Stream:
         return self
 
     def __next__(self) -> Estimate:
-        with in_python_words(focal="focal_px", calibration="camera"), reporting_to(self._progress):
+        with in_model_words(), reporting_to(self._progress):
             return next(self._results)[2]
 
     def __enter__(self) -> Self:
@@ -68,7 +68,7 @@ def estimates(model: "Model", frames: Frames, allow: bool | None) -> "Generator[
                 fault = fault or given
                 frames.tally.dropped += 1
                 continue
-            seen = replace(model.estimate_from(given, model.run([given])[0]), time_s=frame.time_s)
+            seen = replace(model.estimate_alone(given), time_s=frame.time_s)
             frames.tally.count_frame()
             yield frame, given, seen
     if fault:

@@ -119,7 +119,7 @@ class DepthNode(Node):
         if given.route.description != self._description:
             self._description = given.route.description
             self.get_logger().info(f"{self._description}.")
-        seen = self._model.estimate_from(given, self._model.run([given])[0])
+        seen = self._model.estimate_alone(given)
         if not seen.is_familiar:
             outcome = "may be far out" if self._allow else "is NaN"
             self.get_logger().warning(
