@@ -4,17 +4,13 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import copy_context
-from typing import TypeVar
 
 import cv2
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 CORES: int = min(cv2.getNumberOfCPUs(), 32)  # OpenCV's count respects a container's quota
 
 
-def parallel_map(function: Callable[[T], R], items: Iterable[T], workers: int = CORES) -> Generator[R]:
+def parallel_map[T, R](function: Callable[[T], R], items: Iterable[T], workers: int = CORES) -> Generator[R]:
     """Like `map`, but only a few items ahead: `Executor.map` would swallow a whole video first."""
 
     def futures() -> Iterator[Future[R]]:

@@ -5,9 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any, TypeVar
-
-T = TypeVar("T")
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -54,7 +52,7 @@ def say_some(messages: list[str], most: int = 20) -> None:
         warn(f"... and {len(messages) - most} more.")
 
 
-def track(items: Iterable[T], description: str, total: int) -> Iterator[T]:
+def track[T](items: Iterable[T], description: str, total: int) -> Iterator[T]:
     for done, item in enumerate(items):
         report(Progress(description, done / max(total, done + 1)))
         yield item

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import count
+from itertools import batched, count
 from typing import NamedTuple, Protocol
 
 import cv2
@@ -93,9 +93,7 @@ class PairLoader:
 
     def plain_batches(self) -> Iterator[Batch]:
         """Every pair once, in order and as it is."""
-        indices = range(len(self.examples.pairs))
-        for start in indices[:: self.share.size]:
-            chosen = indices[start : start + self.share.size]
+        for chosen in batched(range(len(self.examples.pairs)), self.share.size):
             yield self.batch(chosen, [Draw()] * len(chosen))
 
     def batch(self, indices: Sequence[int], draws: Sequence[Draw]) -> Batch:

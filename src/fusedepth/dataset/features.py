@@ -6,7 +6,6 @@ import zlib
 from collections.abc import Callable, Generator, Iterable, Iterator
 from copy import deepcopy
 from dataclasses import replace
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -21,9 +20,6 @@ from fusedepth.geometry.camera import Size
 from fusedepth.hardware import lanes, uses_bfloat16
 from fusedepth.network.vit import PICTURE_PX, FrozenViT
 from fusedepth.parallel import parallel_map
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 ZOOMED_SHARE = 0.75  # of the views after each pair's first
 CROP_TOKENS = 272
@@ -71,7 +67,7 @@ class ViewEncoder:
         """Every pair once, as it is."""
         return list(self.map(self, PairLoader(examples, AugmentConfig(), Share(0, 1), self.device).plain_batches()))
 
-    def map(self, function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    def map[T, R](self, function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
         """One view to a core is quicker than all cores on one, and gives the same tokens on any number of them."""
         with lanes(self.device, torch.get_num_threads()) as count:
             yield from parallel_map(function, items, count) if count > 1 else map(function, items)

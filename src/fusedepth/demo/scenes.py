@@ -83,7 +83,7 @@ def room(random: Random) -> Scene:
     for z in uniform(0.9, end - 0.4, random.integers(3, 8)):
         size = (
             uniform(0.4, 1.2),
-            random.choice([0.45, 0.75, 0.9, 1.9], p=[0.3, 0.3, 0.3, 0.1]),
+            float(random.choice([0.45, 0.75, 0.9, 1.9], p=[0.3, 0.3, 0.3, 0.1])),
             uniform(0.4, 0.9),
         )
         boxes.append(_standing(uniform(left, right), z, size, _colour(random, 0.3, 0.6, 0.25), 0.015))

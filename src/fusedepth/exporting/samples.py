@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 
@@ -15,8 +14,6 @@ from fusedepth.media.images import CHECK_PICTURE, decode_image, eight_bit, frame
 from fusedepth.media.video import is_video
 from fusedepth.model.routes import TrainedCamera
 from fusedepth.recordings.tracks import VideoTrack
-
-T = TypeVar("T")
 
 MAX_FRAMES = 64
 
@@ -52,6 +49,6 @@ def _loaders(file: Path, most: int) -> Iterator[Callable[[], np.ndarray]]:
         yield from video.read(_spread(range(len(video.times_s)), most))
 
 
-def _spread(items: Sequence[T], most: int) -> list[T]:
+def _spread[T](items: Sequence[T], most: int) -> list[T]:
     count = min(most, len(items))
     return [items[index * len(items) // count] for index in range(count)]

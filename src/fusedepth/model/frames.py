@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from PIL import Image
@@ -16,8 +16,8 @@ from fusedepth.media.images import array_from_pillow, check_size, decode_image, 
 if TYPE_CHECKING:
     from torch import Tensor
 
-ImageLike: TypeAlias = "str | os.PathLike[str] | Image.Image | np.ndarray | Tensor"
-Images: TypeAlias = "list[Any] | tuple[ImageLike, ...]"  # a list of str is no list of ImageLike, to a type checker
+type ImageLike = str | os.PathLike[str] | Image.Image | np.ndarray | Tensor
+type Images = list[Any] | tuple[ImageLike, ...]  # a list of str is no list of ImageLike, to a type checker
 CHANNELS = (1, 3, 4)
 
 

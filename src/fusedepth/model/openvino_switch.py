@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cache, lru_cache
 from importlib.util import find_spec
 from threading import Lock, local
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -14,8 +14,6 @@ from fusedepth.model.check import mean_gap
 from fusedepth.model.runtimes import import_openvino
 from fusedepth.parallel import CORES
 from fusedepth.progress import warn
-
-Key = TypeVar("Key", bound=Hashable)
 
 LONE_FRAMES = 3  # frames that come one at a time are a camera's, and more will follow
 MAX_GAP = 0.05  # far more than rounding gives
@@ -83,7 +81,7 @@ class _Tally:
     graph: Graph | None = None
 
 
-class Switch(Generic[Key]):
+class Switch[Key: Hashable]:
     """A graph is fixed to one camera, so each key has its own. Counting frames, not time, keeps results repeatable."""
 
     def __init__(self, convert: Callable[[Key], Graph], pays_after: int) -> None:

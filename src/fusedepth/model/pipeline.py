@@ -1,8 +1,8 @@
 """Many images through a model, with reading and writing on other threads."""
 
-from collections.abc import Callable, Generator, Iterable, Iterator
-from itertools import chain, groupby, islice
-from typing import TYPE_CHECKING, TypeVar
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from itertools import batched, chain, groupby
+from typing import TYPE_CHECKING
 
 from fusedepth.errors import UserError
 from fusedepth.model.estimate import Estimate
@@ -11,11 +11,8 @@ from fusedepth.parallel import parallel_map
 if TYPE_CHECKING:
     from fusedepth.model.model import Input, Model, Outputs
 
-T = TypeVar("T")
-R = TypeVar("R")
 
-
-def predict_stream(
+def predict_stream[T, R](
     model: "Model",
     items: Iterable[T],
     prepare: "Callable[[T], Input]",
@@ -32,13 +29,12 @@ def predict_stream(
         except UserError as error:
             return item, UserError(error.for_commands)  # without the traceback, which holds the frame
 
-    def batches() -> "Iterator[list[tuple[T, Input | UserError]]]":
+    def batches() -> "Iterator[Sequence[tuple[T, Input | UserError]]]":
         ready = parallel_map(prepared, items)
         for _, group in groupby(ready, key=lambda job: isinstance(job[1], UserError) or job[1].pixels.shape):
-            while batch := list(islice(group, model.batch_size)):
-                yield batch
+            yield from batched(group, model.batch_size)
 
-    def outputs(batch: "list[tuple[T, Input | UserError]]") -> "list[tuple[T, Input | UserError, Outputs]]":
+    def outputs(batch: "Sequence[tuple[T, Input | UserError]]") -> "list[tuple[T, Input | UserError, Outputs]]":
         inputs = [given for _, given in batch if not isinstance(given, UserError)]
         return [(*job, maps) for job, maps in zip(batch, model.run(inputs) if inputs else [{}] * len(batch))]
 

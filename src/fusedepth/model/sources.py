@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from numbers import Real
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 from fusedepth.errors import UserError
 from fusedepth.geometry.camera import Size
@@ -25,7 +25,7 @@ from fusedepth.recordings.tracks import VideoTrack
 if TYPE_CHECKING:
     from fusedepth.model.model import Model
 
-Source: TypeAlias = str | os.PathLike[str] | Iterable[Any]
+type Source = str | os.PathLike[str] | Iterable[Any]
 
 
 @dataclass(frozen=True)

@@ -46,7 +46,7 @@ def _window(steps: list[Step], camera: Camera) -> list[Motion] | None:
         first, second = (Lens(camera).rays(pixels) for pixels in step.pixels.swapaxes(0, 1))
         is_new = (step.before < 0) | (at == 0)
         fresh = count + np.cumsum(is_new) - 1
-        names, count = np.where(is_new, fresh, names[step.before] if at else 0), count + is_new.sum()
+        names, count = np.where(is_new, fresh, names[step.before] if at else 0), count + int(is_new.sum())
         inverse = inverse_depths(first[is_new], second[is_new], step.motion.scaled(length))[0]
         points.append(np.column_stack([first[is_new, :2], inverse.clip(0, 1 / length)]))
         anchors += [at] * len(inverse)

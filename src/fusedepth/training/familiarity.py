@@ -1,6 +1,7 @@
 """Summarising what the training footage looks like, so that the model can withhold depth for other frames."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import batched
 from typing import NamedTuple
 
 import numpy as np
@@ -172,6 +173,5 @@ def _batches(run: Run, numbers: Sequence[int]) -> Iterator[Batch]:
     """The training views of these numbers, as `cached_views` draws them."""
     examples, augment = run.material.training, run.state.plan.augment
     loader, pairs = PairLoader(examples, augment, Share(0, 1), run.team.device, views=1), len(examples.pairs)
-    for start in range(0, len(numbers), BATCH):
-        chosen = numbers[start : start + BATCH]
+    for chosen in batched(numbers, BATCH):
         yield loader.batch([one % pairs for one in chosen], [view_draw(one, pairs, augment) for one in chosen])

@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 import torch.distributed as dist
@@ -17,9 +17,6 @@ import torch.distributed as dist
 from fusedepth.errors import UserError
 from fusedepth.hardware import pick_device
 from fusedepth.parallel import CORES
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 PATIENCE = timedelta(hours=12)  # one machine may still be filling its cache
 GRACE_S = 20
@@ -36,7 +33,7 @@ class Team:
         """Only the leader touches the run folder."""
         return self.rank == 0
 
-    def from_leader(self, decide: Callable[[], T] | None) -> T:
+    def from_leader[T](self, decide: Callable[[], T] | None) -> T:
         """Run `decide` on the leader alone, and give everyone its answer or its error."""
         message: list[Any] = [None]
         if self.leads and decide:
@@ -50,7 +47,7 @@ class Team:
             raise message[0]
         return message[0]
 
-    def after_leader(self, make: Callable[[], T], recipe_of: Callable[[T], R], copy: Callable[[R], T]) -> T:
+    def after_leader[T, R](self, make: Callable[[], T], recipe_of: Callable[[T], R], copy: Callable[[R], T]) -> T:
         """For what is too large to send: the leader makes it, and the others copy it from its recipe."""
         made: list[T] = []
 
