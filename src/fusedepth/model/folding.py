@@ -10,7 +10,6 @@ from torch import Tensor, nn
 from fusedepth.network.coordconv import CoordConv, coordinates_from_extent
 from fusedepth.network.depth_network import DepthNetwork
 from fusedepth.network.encoders import Encoder
-from fusedepth.network.layers import is_making_graph
 
 KEPT_BATCHES = 2
 
@@ -40,7 +39,7 @@ def remember_positions(network: DepthNetwork) -> None:
         return coordinates_from_extent(torch.tensor(extents), height, width)
 
     def coordinates_for(extent: Tensor, height: int, width: int) -> Tensor:
-        if is_making_graph():
+        if torch.compiler.is_exporting():
             return coordinates_from_extent(extent, height, width)
         return known(tuple(map(tuple, extent.tolist())), height, width)
 

@@ -1,4 +1,4 @@
-"""Moving a model to OpenVINO, the quickest runtime on a CPU, once that is worth the second or two that it takes."""
+"""Moving a model to OpenVINO, the quickest runtime on a CPU, once that is worth the seconds that it takes."""
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass

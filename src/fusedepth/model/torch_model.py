@@ -53,7 +53,7 @@ class TorchModel(Model):
         self._all_threads = torch.get_num_threads()
         self.switch: Switch[Route] | None = None
         if uses_openvino(openvino, device.type):
-            plain = deepcopy(self.module) if self.bfloat16 else self.module
+            plain = deepcopy(self.module)  # tracing swaps a module's weights, which other threads may be using
             self.switch = Switch(partial(self._converted, plain), 1 if openvino else SWITCH_PAYS_AFTER)
         self._shapes: dict[tuple[int, ...], list[torch.Size]] = {}  # of the results, for each shape of pixels
         if self.bfloat16:

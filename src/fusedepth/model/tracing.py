@@ -1,4 +1,4 @@
-"""From PyTorch to OpenVINO by tracing, which takes a fifth of the time that going through ONNX does."""
+"""From PyTorch straight to OpenVINO, which is quicker than going through ONNX, and needs no extra for it."""
 
 import math
 import warnings
@@ -50,12 +50,12 @@ class _ForRoute(nn.Module):
 def traced_graph(module: FinestMap, route: Route, example: Tensor) -> Any:
     """`module` is float32. OpenVINO's `convert_model` does the same, but reports to Intel."""
     openvino = import_openvino()
-    from openvino.frontend.pytorch.ts_decoder import TorchScriptPythonDecoder
+    from openvino.frontend.pytorch.fx_decoder import TorchFXPythonDecoder
 
-    with warnings.catch_warnings(action="ignore"):  # that sizes become constants, as is meant
-        traced = torch.jit.freeze(torch.jit.trace(_ForRoute(module, route).eval(), example.clone(), check_trace=False))
+    with warnings.catch_warnings(action="ignore"):
+        program = torch.export.export(_ForRoute(module, route).eval(), (example.clone(),), strict=False)
         frontend = openvino.frontend.FrontEndManager().load_by_framework("pytorch")
-        decoder = TorchScriptPythonDecoder(traced, example_input=(example,))  # the frontend does not keep it alive
+        decoder = TorchFXPythonDecoder.from_exported_program(program, False)  # the frontend does not keep it alive
         graph = frontend.convert(frontend.load(decoder))
     for node in graph.get_ops():
         if node.get_type_name() == "Interpolate" and node.get_attributes()["mode"] == "bicubic_pillow":

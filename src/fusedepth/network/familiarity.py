@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from fusedepth.network.layers import bilinear
+from fusedepth.network.layers import bilinear, in_float32
 
 REGIONS = 6
 LIKE_SHARE = 0.3  # of a familiar frame. A cover over one half also changes the features around it
@@ -97,7 +97,7 @@ class Familiarity(nn.Module):
 
     def forward(self, image: Tensor, features: Tensor, regions: Tensor) -> Tensor:
         """(B,) booleans."""
-        with torch.autocast(image.device.type, enabled=False):
+        with in_float32(image.device):
             has_detail = detail_of(image, regions) > self.min_detail
             if not self.mean.numel():
                 return has_detail

@@ -1,5 +1,6 @@
 """Pieces that the parts of the network share."""
 
+from contextlib import AbstractContextManager, nullcontext
 from itertools import pairwise
 
 import torch
@@ -37,14 +38,15 @@ def halved(features: Tensor) -> Tensor:
     return F.avg_pool2d(features, 2, ceil_mode=True)
 
 
-def is_making_graph() -> bool:
-    return torch.jit.is_tracing() or torch.compiler.is_exporting()
+def in_float32(device: torch.device) -> AbstractContextManager:
+    """Switches autocast off only if it is on: OpenVINO misreads a graph that has such a block."""
+    return torch.autocast(device.type, enabled=False) if torch.is_autocast_enabled(device.type) else nullcontext()
 
 
 def bilinear(features: Tensor, size: tuple[int, ...]) -> Tensor:
     if features.shape[-2:] == size:
         return features
-    if features.shape[1] > 3 or not is_making_graph():
+    if features.shape[1] > 3 or not torch.compiler.is_exporting():
         return F.interpolate(features, size, mode="bilinear")
     # OpenVINO works along channels, and takes 8 times as long for so few. So rows, then columns, stand in for them.
     channels = features.shape[1]

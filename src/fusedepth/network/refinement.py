@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from fusedepth.network.config import NetworkConfig
-from fusedepth.network.layers import ACTIVATIONS, bilinear, residual_branch
+from fusedepth.network.layers import ACTIVATIONS, bilinear, in_float32, residual_branch
 
 
 class Refinement(nn.Module):
@@ -26,7 +26,7 @@ class Refinement(nn.Module):
         self.polish = nn.ModuleList(residual_branch((maps, hidden[-1], maps), activation) for _ in range(3))
 
     def forward(self, features: list[Tensor], size: tuple[int, ...]) -> list[Tensor]:
-        with torch.autocast(features[3].device.type, enabled=False):
+        with in_float32(features[3].device):
             logits = self.first(features[3].float())
         scales = []
         for level in (2, 1, 0):
@@ -54,6 +54,6 @@ class PlainHeads(nn.Module):
         self.heads = nn.ModuleList(residual_branch((n, maps), activation) for n in config.decoder_widths[:3])
 
     def forward(self, features: list[Tensor], size: tuple[int, ...]) -> list[Tensor]:
-        with torch.autocast(features[0].device.type, enabled=False):
+        with in_float32(features[0].device):
             scales = [head(level.float()) for head, level in zip(self.heads, features)]
         return [bilinear(scales[0], size), *scales]
