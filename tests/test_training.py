@@ -22,6 +22,7 @@ from fusedepth.demo.scenes import ROOM_RIG, room, save_scenes, street
 from fusedepth.evaluation.evaluate import Benchmark
 from fusedepth.evaluation.scoring import compare
 from fusedepth.media.images import write_image
+from fusedepth.model.check import mean_gap
 from fusedepth.network.depth_network import DepthNetwork
 from fusedepth.training.learner import Learner, with_shared_statistics
 from fusedepth.training.presets import PRESETS
@@ -284,7 +285,7 @@ def test_fine_tuning_starts_from_the_model_and_remembers_its_footage(cli, traine
     ).ok()
     before, after = fusedepth.load(trained), fusedepth.load("run")
     image = scenes / "test/images/001000.png"
-    assert relative_gap(after.predict(image), before.predict(image)) < 0.03
+    assert mean_gap(after.predict(image), before.predict(image)) < 0.02
     assert after.info.sequences == ["few", "train"]
     cli("train", scenes / "few", "--out", "plain", "--init", trained, "--steps", 1).ok()
     info = fusedepth.load("plain").info

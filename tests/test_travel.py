@@ -182,7 +182,7 @@ def test_clips_share_one_log(tmp_path, dated, start_s):
         ("poses", "a.txt", "", "no poses"),
         ("poses", "a.txt", "0 n/a 0 0 0 0 0 1\n" + tum(1), "line 1"),
         ("speed", "a.csv", "time,speed m/s\n45809.5,1\n45809.50001,1", "may not be seconds"),
-        ("poses", "a.txt", "0.5 1,200 0 0 0 0 0 1\n1.5 1,207 0 0 0 0 0 1", "line 1.*thousands.*'1,200'"),
+        ("poses", "a.txt", "0.5;1,200;0;0;0;0;0;1\n1.5;1,207;0;0;0;0;0;1", "line 1.*thousands.*'1,200'"),
         ("speed", "a.csv", "time (ms);speed m/s\n1.000;2,5\n1.500;2,5", "line 2.*thousands.*'1.000'"),
         ("speed", "a.csv", "time,speed\n0,1\n1,1", "does not state its unit"),
         ("speed", "a.csv", "0,1\n1,1", "header"),
