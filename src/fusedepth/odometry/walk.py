@@ -23,6 +23,7 @@ from fusedepth.recordings.tracks import StreamTrack, VideoTrack
 
 ENOUGH_PARALLAX, LEAST_PARALLAX = np.radians(0.9), np.radians(0.45)  # which a quarter of the corners exceed
 MIN_TRACKS, FADING = 40, 0.4  # with a smaller share of its corners left, a key frame is about to be lost
+LOST = 0.25  # a cut between two like streets can leave a fifth
 NOISE_PX, STILL_PX = 0.7, 0.3
 MIN_FITTING = 0.6  # of the tracks; with fewer, things moved or the frame is torn
 MAX_STRIDE = 8
@@ -116,7 +117,7 @@ class _Walker:
     def _tried(self, at: int, grey: np.ndarray, image: np.ndarray, key: _Key) -> _Try:
         found = track(key.image, image, key.corners)
         first, second = (pixels[np.isfinite(found[:, 0])] for pixels in (key.corners, found))
-        if len(first) < MIN_TRACKS:
+        if len(first) < max(MIN_TRACKS, LOST * len(key.corners)):
             return _Try(at, grey, image, found, np.nan)
         # Traffic past a parked camera has parallax too, but leaves much of the picture exactly where it was.
         is_parked = np.mean(np.linalg.norm(second - first, axis=1) < STILL_PX) > 0.35
@@ -146,7 +147,7 @@ class _Walker:
         earlier[carried] = key.tracks[tracked[carried]]
         ratios = np.log(before[carried] / (self.steps[-1].inverse[earlier[carried]] if carried.any() else 1))
         ratios = ratios[np.isfinite(ratios)]
-        if np.isfinite(after).sum() < MIN_TRACKS:  # a cut between two like streets gives up to about 30
+        if np.isfinite(after).sum() < MIN_TRACKS:
             return self._start(to.at, to.image)
         step = Step(
             key.at,
