@@ -52,6 +52,12 @@ def test_help_imports_nothing_heavy():
     assert not subprocess.check_output([sys.executable, "-c", script]).strip()
 
 
+def test_a_command_that_loads_pytorch_ends_with_its_own_words(trained, tmp_path):
+    command = sys.executable, "-m", "fusedepth", "predict", trained, "none.png", "--out", "out"
+    said = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stderr
+    assert "none.png" in said and "leaked" not in said
+
+
 def test_the_docs_example_files_are_read(tmp_path):
     pages = "".join((ROOT / f"docs/{name}.md").read_text() for name in ("calibrations", "recordings"))
     *rigs, camera, manifest = re.findall(r"```toml\n(.*?)```", pages, re.DOTALL)

@@ -3,6 +3,7 @@
 import atexit
 import ctypes
 import gc
+import os
 import platform
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
@@ -19,4 +20,9 @@ def reuse_freed_memory() -> None:
 def collect_garbage_seldom() -> None:
     """Searching PyTorch's modules for cycles, as they are imported and at exit, is a third of a short command."""
     gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
+    atexit.register(_leave_uncollected)
+
+
+def _leave_uncollected() -> None:
+    gc.freeze()
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # Triton would list what is left as leaks
