@@ -82,7 +82,9 @@ def fit_lens(moves: Moves, start: Lens, focal_px: float | None, fov_degrees: flo
         fits.append((misfits(exact, bend).sum() * (1 + CLEAR_GAIN * bool(bend)), bend, notch, exact))
         if len(fits) > 2 and min(fits[-2:])[0] > (1 + CLEAR_GAIN) * min(fits)[0]:
             break
-    least, bend, notch, exact = min(fits)
+    straight, best = (misfits(exact, bend) for _, bend, _, exact in (fits[0], min(fits)))
+    is_bent = (straight - best).mean() > 2 * (straight - best).std() / math.sqrt(len(moves))  # not by a few steps' luck
+    least, bend, notch, exact = min(fits) if is_bent else fits[0]
     if is_stated:
         return LensFit(lens_at(0, bend), True)
     resampled = np.random.default_rng(0).multinomial(len(moves), np.full(len(moves), 1 / len(moves)), 200)
