@@ -21,7 +21,7 @@ from fusedepth.model.info import MODEL
 from fusedepth.recordings.source import Source
 from fusedepth.training.footage import checked_recordings
 from fusedepth.training.material import Amounts, gather
-from fusedepth.training.presets import PRESETS
+from fusedepth.training.presets import PRESETS, TUNED
 from fusedepth.training.request import Request
 from fusedepth.training.run import new_run
 from fusedepth.training.run_folder import RunFolder
@@ -33,6 +33,9 @@ TINY = PRESETS["fast"].changed(
         "network": {"encoder": "test_resnet"},
         "pretrained": False,
         "taught": False,
+        "loss": TUNED.loss.model_dump(),  # which warps too
+        "muon": False,
+        "weight_decay": 0.01,
         "size": (112, 32),
         "batch_size": 8,
         "learning_rate": 4e-3,

@@ -245,3 +245,7 @@ def test_a_teacher_with_too_little_time_is_done_without(cli, scenes, tmp_path, m
 )
 def test_only_a_long_fast_run_trains_a_teacher(length, taught):
     assert build_config("fast", None, length)[0].taught == taught
+
+
+def test_fast_without_hints_learns_by_warping():
+    assert not PRESETS["fast"].loss.warps and build_config("fast", None, {"loss": {"hints": 0}})[0].loss.warps

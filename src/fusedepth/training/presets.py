@@ -42,9 +42,11 @@ PRESETS = {
             refinement_widths=(8,),
             uncertainty=True,
         ),
-        loss=LossConfig(thin_weight=6),
+        loss=FROZEN.loss.model_copy(update={"thin_weight": 6.0}),
         augment=AugmentConfig(brightness=(0.4, 2.0)),
         learning_rate=2e-3,
+        muon=True,
+        weight_decay=0.1,
         taught=True,
     ),
     "paper": Config(
@@ -123,7 +125,8 @@ def _recipe(preset: Config, stated: dict[str, Any]) -> Config:
         base = preset if preset.network.frozen == network.frozen else FROZEN if network.frozen else TUNED
         return base if not network.frozen else base.changed({"network": network.model_dump(exclude={"uncertainty"})})
     if not preset.network.frozen or stated.get("network.frozen") is True:
-        return preset
+        is_untaught = stated.get("loss.hints") == 0 and not preset.loss.warps
+        return preset.model_copy(update={"loss": TUNED.loss}) if is_untaught else preset
     if stated.get("pretrained") is False:
         return TUNED.changed({"network": {"encoder": SCRATCH_ENCODER}})
     encoder = str(stated.get("network.encoder", preset.network.encoder))
