@@ -110,7 +110,7 @@ def test_a_summary_tells_other_places_and_overturned_ones_from_covered_and_padde
         return summary(torch.rand(60, 3, 32, 64, generator=random), frames(scene), regions_of(valid)).float().mean()
 
     held_out, overturned = [(frames(street), valid)], sample_of([(frames(street.flip(2) + turned)[:8], valid[:8])])
-    summary = fitted(sample_of([(frames(street), valid)]), overturned, held_out)
+    summary = fitted(sample_of([(frames(street), valid)]), overturned, held_out, 3)
     limited(summary, held_out, [], VIT_LIMITS.indoors, 0)
     covered, middle = street.clone(), torch.zeros_like(valid)
     padded = other.repeat(1, 1, 8, 16)

@@ -74,7 +74,7 @@ def read_model(path: Path) -> tuple[DepthNetwork, ModelInfo]:
     with torch.random.fork_rng([]):  # building draws first weights, and the caller's random numbers are its own
         network = DepthNetwork(info.network)
     if "familiarity.mean" in weights:
-        network.familiarity = Familiarity(len(weights["familiarity.mean"]))
+        network.familiarity = Familiarity(len(weights["familiarity.mean"]), network.encoder.telling_span)
     try:
         network.load_state_dict(weights)
     except RuntimeError:

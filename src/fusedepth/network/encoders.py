@@ -14,6 +14,8 @@ class Encoder(nn.Module):
     channels: list[int]
     backbone: Any
     """The part that pretrained weights fill."""
+    telling_span = 7
+    """The side of the patch of features whose mean tells a kind of place."""
 
     def freeze(self, blocks: int) -> None:
         """Stop training a ViT's first blocks."""

@@ -79,15 +79,17 @@ class Familiarity(nn.Module):
     upright: Tensor
     """Each region's look times `overturned` passes this by 1 when the picture is upside down."""
 
-    def __init__(self, channels: int = 0) -> None:
+    def __init__(self, channels: int = 0, span: int = 3) -> None:
+        """`span` is the encoder's `telling_span`."""
         super().__init__()
+        self.span = span
         shapes = {"mean": (channels,), "whitening": (channels, channels), "overturned": (REGIONS, channels)}
         for name, shape in (shapes | {"upright": (REGIONS,), "min_detail": ()}).items():
             self.register_buffer(name, torch.zeros(shape))
 
     def strangeness(self, features: Tensor) -> Tensor:
         """(B, C, h, w) -> (B, 1, h, w): below 1 where a neighbourhood is like the footage."""
-        smooth = F.avg_pool2d(unit_features(features), 3, 1, 1, count_include_pad=False)
+        smooth = F.avg_pool2d(unit_features(features), self.span, 1, self.span // 2, count_include_pad=False)
         whitened = (smooth.permute(0, 2, 3, 1) - self.mean) @ self.whitening
         return whitened.square().sum(3)[:, None]
 

@@ -17,6 +17,8 @@ PICTURE_PX = 8  # for each token, in the picture that a frozen ViT's stem and de
 
 
 class ViT(TimmEncoder):
+    telling_span = 3  # each token has seen the whole picture already
+
     def __init__(self, backbone: Any, stem_widths: list[int], min_tokens: int) -> None:
         super().__init__(backbone, stem_widths)
         self.min_tokens, self.patch_px = min_tokens, backbone.patch_embed.patch_size[0]

@@ -37,7 +37,7 @@ class Limits(NamedTuple):
     """The margin is too slim to leave room for other light and covers, so held-out frames are tried with them."""
 
 
-VIT_LIMITS, CONVOLUTION_LIMITS = Limits(2.9, 5.2, 0.11, 8, False), Limits(1.8, 2.2, 0.0, 32, True)
+VIT_LIMITS, CONVOLUTION_LIMITS = Limits(2.9, 5.2, 0.11, 8, False), Limits(2.0, 2.0, 0.0, 32, True)
 
 Seen = tuple[Tensor, Tensor]
 """(B, C, h, w) features, with their picture's (B, 1, H, W) `valid`."""
@@ -61,13 +61,13 @@ def _is_real(features: Tensor, valid: Tensor) -> Tensor:
     return bilinear(valid.float(), features.shape[-2:])[:, 0] > 0.5
 
 
-def fitted(training: Sample, overturned: Sample, held_out: list[Seen]) -> Familiarity:
+def fitted(training: Sample, overturned: Sample, held_out: list[Seen], span: int) -> Familiarity:
     """With no limit to its strangeness yet. `overturned` is of the first training views."""
     channels = training.cells.shape[1]
     variances, axes = torch.linalg.eigh(training.cells.T.cov().double())
     forgiven = min(3 * channels // 4, max(128, channels // 3))
     rest = variances[:-forgiven].mean().clamp(min=1e-3 * variances.mean() + 1e-12)
-    summary = Familiarity(channels)
+    summary = Familiarity(channels, span)
     summary.mean.copy_(training.cells.mean(0))
     summary.whitening.copy_(axes * (rest / variances.clamp(min=rest)).sqrt())
 
@@ -152,7 +152,7 @@ def _by_features(run: Run, network: DepthNetwork, count: int) -> Familiarity:
         for number, batch in enumerate(run.validator.batches() if limits.tries_hard_frames else ())
         for image in made_harder(batch.network_input, number)
     )
-    summary = fitted(sample_of(training), turned, held_out)
+    summary = fitted(sample_of(training), turned, held_out, network.encoder.telling_span)
     is_indoors = all(0 < part.scene.far_m <= OPEN_AIR_M for part in run.material.parts)
     limited(summary, held_out, hard, limits.indoors if is_indoors else limits.outdoors, limits.least)
     return summary
