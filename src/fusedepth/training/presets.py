@@ -125,8 +125,8 @@ def _recipe(preset: Config, stated: dict[str, Any]) -> Config:
         base = preset if preset.network.frozen == network.frozen else FROZEN if network.frozen else TUNED
         return base if not network.frozen else base.changed({"network": network.model_dump(exclude={"uncertainty"})})
     if not preset.network.frozen or stated.get("network.frozen") is True:
-        is_untaught = stated.get("loss.hints") == 0 and not preset.loss.warps
-        return preset.model_copy(update={"loss": TUNED.loss}) if is_untaught else preset
+        must_warp = stated.get("loss.hints") == 0 and not preset.loss.warps
+        return preset.model_copy(update={"loss": TUNED.loss, "taught": False}) if must_warp else preset
     if stated.get("pretrained") is False:
         return TUNED.changed({"network": {"encoder": SCRATCH_ENCODER}})
     encoder = str(stated.get("network.encoder", preset.network.encoder))
