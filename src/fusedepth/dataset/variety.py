@@ -43,3 +43,8 @@ def most_varied_first(looks: np.ndarray, first: list[int]) -> tuple[np.ndarray, 
         change[order[-1]] = -1
     rest = np.random.default_rng(0).permutation(np.flatnonzero(change > -1))
     return np.concatenate([order, rest]).astype(int), np.concatenate([changes, change[rest]])
+
+
+def variety_of(looks: np.ndarray) -> float:
+    """About how many wholly different views there are: 14 in one street, and over 100 in an afternoon's drive."""
+    return float(most_varied_first(looks, [0])[1].clip(max=1).sum())

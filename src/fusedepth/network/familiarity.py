@@ -62,6 +62,11 @@ def unit_features(features: Tensor) -> Tensor:
     return features * (features.square().sum(1, keepdim=True) + 1e-12).rsqrt()
 
 
+def patches_of(features: Tensor, span: int) -> Tensor:
+    """(B, C, h, w) features -> (B, h, w, C): the mean around each."""
+    return F.avg_pool2d(unit_features(features), span, 1, span // 2, count_include_pad=False).permute(0, 2, 3, 1)
+
+
 def looks_of(features: Tensor, regions: Tensor) -> Tensor:
     """(B, C, h, w) features -> (B, 6, C): each region's mean."""
     return _means(unit_features(features), bilinear(regions, features.shape[-2:]))
@@ -89,8 +94,7 @@ class Familiarity(nn.Module):
 
     def strangeness(self, features: Tensor) -> Tensor:
         """(B, C, h, w) -> (B, 1, h, w): below 1 where a neighbourhood is like the footage."""
-        smooth = F.avg_pool2d(unit_features(features), self.span, 1, self.span // 2, count_include_pad=False)
-        whitened = (smooth.permute(0, 2, 3, 1) - self.mean) @ self.whitening
+        whitened = (patches_of(features, self.span) - self.mean) @ self.whitening
         return whitened.square().sum(3)[:, None]
 
     def turn(self, looks: Tensor) -> Tensor:

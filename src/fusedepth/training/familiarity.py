@@ -1,6 +1,7 @@
 """Summarising what the training footage looks like, so that the model can withhold depth for other frames."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import math
+from collections.abc import Iterator, Sequence
 from itertools import batched
 from typing import NamedTuple
 
@@ -9,17 +10,20 @@ import torch
 from torch import Tensor
 
 from fusedepth.dataset.batches import Batch, PairLoader, Share
+from fusedepth.dataset.dataset import looks
 from fusedepth.dataset.features import view_draw
+from fusedepth.dataset.variety import variety_of
 from fusedepth.hints.measured import OPEN_AIR_M
 from fusedepth.model.file import read_model, write_model
 from fusedepth.network.depth_network import DepthNetwork
-from fusedepth.network.familiarity import LIKE_SHARE, Familiarity, detail_of, looks_of, regions_of, unit_features
+from fusedepth.network.familiarity import Familiarity, detail_of, regions_of
 from fusedepth.network.layers import bilinear
 from fusedepth.network.vit import ViT
+from fusedepth.training.familiarity_fit import Seen, fitted, limited, sample_of, wobble_of
 from fusedepth.training.run import Run
 
 VIEWS, MIN_VIEWS, MIN_HELD_OUT = 192, 20, 3
-CELLS_PER_VIEW = 64
+HARD_FRAMES, VARIED_PAIRS = 96, 500
 BATCH = 8
 BLANK_SHARE = 0.1  # of the usual detail
 
@@ -30,73 +34,16 @@ class Limits(NamedTuple):
     outdoors: float
     """The same. Two roads can differ as much as two kinds of room do, and every room is far from both."""
     least: float
-    """The strangeness that is always allowed, since narrow footage says little of its kind."""
+    """The strangeness that is always allowed."""
+    ample_variety: float
+    """Narrower footage says less of its kind of place, so its limit grows."""
     extra_views: int
     """How many more pictures of each kind the encoder has time for."""
     tries_hard_frames: bool
-    """The margin is too slim to leave room for other light and covers, so held-out frames are tried with them."""
+    """The margin is too slim for other light and covers, so it learns to forgive them, and is tried on them."""
 
 
-VIT_LIMITS, CONVOLUTION_LIMITS = Limits(2.9, 5.2, 0.11, 8, False), Limits(2.0, 2.0, 0.0, 32, True)
-
-Seen = tuple[Tensor, Tensor]
-"""(B, C, h, w) features, with their picture's (B, 1, H, W) `valid`."""
-
-
-class Sample(NamedTuple):
-    looks: Tensor  # (N, 6, C)
-    cells: Tensor  # (M, C): some single features, from real picture
-
-
-def sample_of(seen: Iterable[Seen]) -> Sample:
-    looks, cells, random = [], [], torch.Generator().manual_seed(0)
-    for features, valid in seen:
-        looks.append(looks_of(features, regions_of(valid)))
-        real = features.permute(0, 2, 3, 1)[_is_real(features, valid)]
-        cells.append(unit_features(real[torch.randperm(len(real), generator=random)[: CELLS_PER_VIEW * len(valid)]]))
-    return Sample(torch.cat(looks), torch.cat(cells))
-
-
-def _is_real(features: Tensor, valid: Tensor) -> Tensor:
-    return bilinear(valid.float(), features.shape[-2:])[:, 0] > 0.5
-
-
-def fitted(training: Sample, overturned: Sample, held_out: list[Seen], span: int) -> Familiarity:
-    """With no limit to its strangeness yet. `overturned` is of the first training views."""
-    channels = training.cells.shape[1]
-    variances, axes = torch.linalg.eigh(training.cells.T.cov().double())
-    forgiven = min(3 * channels // 4, max(128, channels // 3))
-    rest = variances[:-forgiven].mean().clamp(min=1e-3 * variances.mean() + 1e-12)
-    summary = Familiarity(channels, span)
-    summary.mean.copy_(training.cells.mean(0))
-    summary.whitening.copy_(axes * (rest / variances.clamp(min=rest)).sqrt())
-
-    # Fisher's discriminant: 0 for the footage as it is, and 1 upside down.
-    change = (overturned.looks - training.looks[: len(overturned.looks)]).mean(0)
-    direction = change @ summary.whitening @ summary.whitening.T
-    summary.overturned.copy_(direction / (direction * change).sum(1, keepdim=True).clamp(min=1e-12))
-    summary.upright.copy_((summary.overturned * training.looks.mean(0)).sum(1))
-    # Footage with no up and down, as from a camera that faces the ground, raises this limit out of reach.
-    limit = max(0.5, 2 * float(summary.turn(torch.cat([training.looks, sample_of(held_out).looks])).max()))
-    summary.overturned /= limit
-    summary.upright /= limit
-    return summary
-
-
-def limited(summary: Familiarity, held_out: list[Seen], hard: Iterable[Seen], margin: float, least: float) -> None:
-    """Sets how strange a frame may be. Nearly all of the `hard` ones will pass."""
-
-    def needed(seen: Iterable[Seen]) -> list[float]:
-        return [
-            float(strangeness[0, is_real].quantile(LIKE_SHARE))
-            for features, valid in seen
-            for strangeness, is_real in zip(summary.strangeness(features), _is_real(features, valid))
-            if is_real.any()
-        ]
-
-    new = needed(held_out)
-    hardest = np.quantile(needed(hard) or new, 0.95)
-    summary.whitening /= max(margin * np.median(new), 1.3 * max(new), 1.15 * hardest, least, 1e-9) ** 0.5
+VIT_LIMITS, CONVOLUTION_LIMITS = Limits(2.9, 5.2, 0.11, 30, 8, False), Limits(1.5, 1.5, 0.0, 60, 32, True)
 
 
 @torch.no_grad()
@@ -147,26 +94,35 @@ def _by_features(run: Run, network: DepthNetwork, count: int) -> Familiarity:
     training = map(seen, _batches(run, numbers)) if views is None else (cached(views[one]) for one in numbers)
     turned = sample_of(seen(overturned(batch)) for batch in _batches(run, numbers[: limits.extra_views]))
     held_out = list(map(seen, run.validator.batches()))
-    hard = (
-        seen(batch._replace(network_input=image))
-        for number, batch in enumerate(run.validator.batches() if limits.tries_hard_frames else ())
-        for image in made_harder(batch.network_input, number)
-    )
-    summary = fitted(sample_of(training), turned, held_out, network.encoder.telling_span)
+    span, random = network.encoder.telling_span, np.random.default_rng(0)
+    wobble: Tensor | float = 0
+    hard: list[Seen] = []
+    if limits.tries_hard_frames:
+        plain = _batches(run, numbers[:HARD_FRAMES])
+        wobble = wobble_of((tuple(map(seen, (batch, *made_harder(batch, random)))) for batch in plain), span)
+        rounds = math.ceil(HARD_FRAMES / len(run.validator.pairs))
+        batches = (batch for _ in range(rounds) for batch in run.validator.batches())
+        hard = [seen(one) for batch in batches for one in made_harder(batch, random)]
+    summary = fitted(sample_of(training), turned, held_out, span, wobble)
     is_indoors = all(0 < part.scene.far_m <= OPEN_AIR_M for part in run.material.parts)
     limited(summary, held_out, hard, limits.indoors if is_indoors else limits.outdoors, limits.least)
+    variety = variety_of(looks(run.material.training.pairs[:VARIED_PAIRS]))
+    summary.whitening /= max(1, limits.ample_variety / variety) ** 0.125  # strangeness is its square
     return summary
 
 
-def made_harder(images: Tensor, turn: int) -> tuple[Tensor, Tensor]:
-    """(B, 3, H, W) images at half or double the brightness, and with something near over one half or another."""
-    height, width = images.shape[-2:]
-    covered = images.clone()
-    for number, image in enumerate(covered, turn):
-        halves = image[..., : width // 2], image[:, height // 2 :], image[..., width // 4 : -width // 4]
-        near = image[None, :, height // 2 : 3 * height // 4, width // 3 : width // 2]
-        halves[number % 3].copy_(bilinear(near, halves[number % 3].shape[-2:])[0])
-    return (images * (0.5, 2)[turn % 2]).clamp(max=1), covered
+def made_harder(batch: Batch, random: np.random.Generator) -> tuple[Batch, Batch]:
+    """At half or double the brightness; and with a piece of another picture, as if near, over one half or another."""
+    images, covered = batch.network_input, batch.network_input.clone()
+    size = height, width = images.shape[-2:]
+    for image, other in zip(covered, images.roll(1, 0)):
+        middle = image[:, height // 7 : -height // 7, width // 7 : -width // 7]
+        halves = *image.chunk(2, 2), image[:, height // 2 :], image[..., width // 4 : -width // 4], middle
+        half, (rows, columns) = halves[random.integers(len(halves))], 1 + np.array(size) * random.integers(11) // 40
+        top, left = random.integers(height - rows), random.integers(width - columns)
+        half.copy_(bilinear(other[None, :, top : top + rows, left : left + columns], half.shape[-2:])[0])
+    gains = images.new_tensor(random.choice([0.5, 2], (len(images), 1, 1, 1)))
+    return batch._replace(network_input=(images * gains).clamp(max=1)), batch._replace(network_input=covered)
 
 
 def _batches(run: Run, numbers: Sequence[int]) -> Iterator[Batch]:
