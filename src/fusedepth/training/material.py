@@ -29,7 +29,7 @@ PAIRS_PER_CORE_MINUTE, MIN_SAMPLED = 100, 200  # what a timed run can read while
 MAX_VALIDATION_PAIRS = 4 * MAX_JUDGED
 MAX_SAMPLED = 12_000  # to choose a frozen encoder's views from
 MIN_VIEWS, VIEWS_PER_STEP = 8, 2  # a short run would not get to see more
-HINTS_TIME, ENCODING_TIME = 0.15, 0.4  # each of what is then left of a timed run
+HINTS_TIME, TAUGHT_HINTS_TIME, ENCODING_TIME = 0.15, 0.3, 0.4  # each of what is then left of a timed run
 WATCHED = 16  # training frames that stand in where nothing is held out
 
 
@@ -85,7 +85,8 @@ def gather(
     if config.loss.hints:
         most = max(len(parts), amounts.hinted or _most_views(len(pairs), encoder))
         with hint_source(config, device) as source:
-            training = with_hints(pairs, source, store, most, _after(HINTS_TIME, end_s), len(parts))
+            deadline_s = _after(TAUGHT_HINTS_TIME if config.teacher else HINTS_TIME, end_s)
+            training = with_hints(pairs, source, store, most, deadline_s, len(parts))
     if encoder:
         usual = config.views or _most_views(len(training.pairs), encoder)
         most = max(len(parts), min(amounts.views or usual, usual))
