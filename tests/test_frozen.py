@@ -247,5 +247,9 @@ def test_only_a_long_fast_run_trains_a_teacher(length, taught):
     assert build_config("fast", None, length)[0].taught == taught
 
 
-def test_fast_without_hints_learns_by_warping():
-    assert not PRESETS["fast"].loss.warps and build_config("fast", None, {"loss": {"hints": 0}})[0].loss.warps
+@pytest.mark.parametrize("loss", [{"hints": 0}, {"appearance_scales": 2}])
+def test_fast_warps_for_a_config_that_counts_on_it(trained, loss):
+    for options in ({}, {"init": str(trained)}):
+        assert not PRESETS["fast"].loss.warps and build_config("fast", None, options | {"loss": loss})[0].loss.warps
+    with pytest.raises(fusedepth.UserError, match="nothing teaches"):
+        build_config("fast", None, {"loss": {"hints": 0, "appearance": 0}})

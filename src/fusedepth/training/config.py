@@ -120,6 +120,8 @@ class Config(Settings):
             raise ValueError("loss.left_right needs network.right_view")
         if self.network.frozen and (self.loss.warps or not self.loss.hints):
             raise ValueError("with network.frozen, only hints teach: loss.appearance must be 0, and loss.hints not")
+        if not (self.loss.hints or self.loss.warps):
+            raise ValueError("nothing teaches depth: loss.hints and loss.appearance are both 0")
         if (self.teacher or self.taught) and not self.loss.hints:
             raise ValueError("a teacher gives hints, but this recipe's loss.hints is 0")
         ends = [phase.until for phase in self.phases]

@@ -82,7 +82,8 @@ PRESETS = {
 # A ViT learns little from an afternoon's footage alone.
 SCRATCH_ENCODER = "resnet18"
 # Settings that only training through the encoder has.
-TUNING_KEYS = {"encoder_rate", "frozen_blocks", "loss.appearance", "loss.left_right", "loss.mask_unseen"}
+TUNING_KEYS = {"encoder_rate", "frozen_blocks"}
+WARPING_KEYS = {"loss.appearance", "loss.appearance_scales", "loss.left_right", "loss.mask_unseen"}
 MIN_TAUGHT_MINUTES, MIN_TAUGHT_STEPS, MIN_TAUGHT_EPOCHS = 8, 2000, 20
 FINE_TUNING_RATE = 0.3  # of the preset's
 
@@ -118,19 +119,24 @@ def for_one_camera(config: Config, stated: tuple[str, ...]) -> Config:
     return config.changed({"loss": {key: value for key, value in even.items() if f"loss.{key}" not in stated}})
 
 
+def _asks_for_warping(stated: dict[str, Any]) -> bool:
+    return bool(WARPING_KEYS & stated.keys()) or stated.get("loss.hints") == 0
+
+
 def _recipe(preset: Config, stated: dict[str, Any]) -> Config:
     """The preset, or the recipe that suits the network which the user has asked for in its place."""
+    if not preset.network.frozen and not preset.loss.warps and _asks_for_warping(stated):
+        preset = preset.model_copy(update={"loss": TUNED.loss, "taught": stated.get("loss.hints") != 0})
     if isinstance(init := stated.get("init"), str):
         network = read_info(locate_model(init)).network
         base = preset if preset.network.frozen == network.frozen else FROZEN if network.frozen else TUNED
         return base if not network.frozen else base.changed({"network": network.model_dump(exclude={"uncertainty"})})
     if not preset.network.frozen or stated.get("network.frozen") is True:
-        must_warp = stated.get("loss.hints") == 0 and not preset.loss.warps
-        return preset.model_copy(update={"loss": TUNED.loss, "taught": False}) if must_warp else preset
+        return preset
     if stated.get("pretrained") is False:
         return TUNED.changed({"network": {"encoder": SCRATCH_ENCODER}})
     encoder = str(stated.get("network.encoder", preset.network.encoder))
-    is_tuned = "network.frozen" in stated or TUNING_KEYS & stated.keys() or stated.get("loss.hints") == 0
+    is_tuned = "network.frozen" in stated or TUNING_KEYS & stated.keys() or _asks_for_warping(stated)
     return (
         TUNED.changed({"network": {"encoder": preset.network.encoder}}) if is_tuned or not is_vit(encoder) else preset
     )
