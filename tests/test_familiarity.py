@@ -124,11 +124,12 @@ def test_a_summary_tells_other_places_and_overturned_ones_from_covered_and_padde
 def test_random_weights_judge_by_detail_alone(trained, model, images):
     assert not read_model(trained / "model.safetensors")[0].familiarity.mean.numel()
     assert model.estimate(images[0][::-1]).is_familiar
+    assert "cannot tell them" in (trained / "report.html").read_text()
 
 
 def test_an_encoder_that_learns_is_summarised_with_its_saved_weights(cli, trained, scenes, images, tmp_path):
     options = tiny_options(tmp_path, pretrained=True, steps=2)
-    cli("train", scenes / "train", "--out", "run", "--init", trained, *options).ok()
+    assert "cannot tell" not in cli("train", scenes / "train", "--out", "run", "--init", trained, *options).ok().err
     cli("export", "run", "--out", "a.onnx").ok()
     stripes = (np.indices(BLANK.shape)[1] // 12 % 2 * (255, 0, 255)).astype(np.uint8)
     for model in (fusedepth.load("run"), fusedepth.load("a.onnx")):

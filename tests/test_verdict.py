@@ -29,6 +29,7 @@ GOOD = Verdict(
     by_recording={f"drive {number}": 0.1 for number in range(9)},
     unscored_recordings=0,
     typical_uncertainty=0.2,
+    knows_places=True,
     training_error=0.09,
     fall=0.1,
 )

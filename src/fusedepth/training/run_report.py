@@ -32,11 +32,12 @@ def write_run_report(run: Run) -> Verdict:
     recordings = {part.key: part.footage.recording for part in (*parts, *(one.part for one in run.validator.pairs))}
     given = [path for path in (state.request.source.data, state.request.validation) if path]
     shortened = shortener(given, list(recordings.values()))
-    with _saved_weights(run):
+    saved = read_tensors(MODEL, run.folder.model)[0]
+    with _weights(run, saved):
         frames = run.validator.frames(run.learner)
         predictions = [Prediction(frame.depth_m, _uncertainty(run, frame)) for frame in frames]
         result = _result(run, frames, predictions)
-        verdict = _verdict(run, frames, predictions, result, shortened)
+        verdict = _verdict(run, frames, predictions, result, shortened, bool(saved["familiarity.mean"].numel()))
 
     measure = verdict.measure
     lead = (
@@ -62,10 +63,10 @@ def write_run_report(run: Run) -> Verdict:
 
 
 @contextmanager
-def _saved_weights(run: Run) -> Iterator[None]:
+def _weights(run: Run, saved: dict[str, torch.Tensor]) -> Iterator[None]:
     network = run.learner.network
     last_weights = {name: tensor.clone() for name, tensor in network.state_dict().items()}
-    network.load_state_dict(read_tensors(MODEL, run.folder.model)[0], strict=False)  # it has no familiarity
+    network.load_state_dict(saved, strict=False)  # it has no familiarity
     yield
     network.load_state_dict(last_weights)
 
@@ -91,7 +92,12 @@ def _result(run: Run, frames: list[Judged], predictions: list[Prediction]) -> Re
 
 
 def _verdict(
-    run: Run, frames: list[Judged], predictions: list[Prediction], result: Result, shortened: Callable[[str], str]
+    run: Run,
+    frames: list[Judged],
+    predictions: list[Prediction],
+    result: Result,
+    shortened: Callable[[str], str],
+    knows_places: bool,
 ) -> Verdict:
     state, is_held_out = run.state, run.validator.is_held_out
     mean_map, training_error = yardsticks(run)
@@ -117,6 +123,7 @@ def _verdict(
         by_recording=judging.by_recording(frames, shortened),
         unscored_recordings=0 if state.request.validation else len(trained_on - scored),
         typical_uncertainty=float(np.median(judging.pooled(frames, bounds))) if bounds else None,
+        knows_places=knows_places,
         training_error=training_error,
         fall=judging.fall_of(state.history[state.comparable_from :]),
     )

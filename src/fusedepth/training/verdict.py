@@ -48,6 +48,8 @@ class Verdict:
     """The worst first."""
     unscored_recordings: int
     typical_uncertainty: float | None
+    knows_places: bool
+    """It can tell another kind of place from its own, and not only a blank frame."""
     training_error: float | None
     """On a few frames that it trained on. None where `error` is that already."""
     fall: float | None
@@ -100,6 +102,7 @@ class Verdict:
             f"Thin things, such as poles: {thin}.",
             self._recording_line(most_recordings),
             self._uncertainty_line(),
+            *self._familiarity_lines(),
             self._advice_line(),
         ]
 
@@ -127,6 +130,10 @@ class Verdict:
             return f"Uncertainty: a typical pixel's bound is {self.typical_uncertainty:.0%}."
         reason = "this recipe learns none" if self.is_held_out else "it needs held-out frames"
         return f"Uncertainty: the model has none, since {reason}."
+
+    def _familiarity_lines(self) -> list[str]:
+        reason = "it needs a pretrained encoder and a few held-out frames"
+        return [] if self.knows_places else [f"Other kinds of place: the model cannot tell them, since {reason}."]
 
     def _advice_line(self) -> str:
         if self.fall is None:
