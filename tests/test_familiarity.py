@@ -118,6 +118,7 @@ def test_a_summary_tells_other_places_and_overturned_ones_from_covered_and_padde
     covered[..., 4:12], padded[..., 4:12], middle[..., 16:48] = other, street[..., 4:12], 1
     slanted = torch.where(torch.arange(16) > 2 * torch.arange(8)[:, None] + 1, other, street)
     assert kept(street) == kept(covered) == kept(slanted) == kept(padded, middle) == 1
+    assert kept(street + 0.6 * other) < 0.1 and kept(street + 0.6 * other, middle * (torch.arange(64) < 32)) > 0.9
     assert kept(other) == kept(street.flip(2) + turned) == 0
 
 

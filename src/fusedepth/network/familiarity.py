@@ -77,6 +77,8 @@ class Familiarity(nn.Module):
     detail alone, and so only finds blank frames."""
 
     min_detail: Tensor
+    usual_share: Tensor
+    """Of the picture that is real. A narrower camera's padding changes every feature, so its limits grow."""
     mean: Tensor
     whitening: Tensor
     """Forgives differences along which the footage varies, and brings the largest familiar one to a length of 1."""
@@ -89,7 +91,7 @@ class Familiarity(nn.Module):
         super().__init__()
         self.span = span
         shapes = {"mean": (channels,), "whitening": (channels, channels), "overturned": (REGIONS, channels)}
-        for name, shape in (shapes | {"upright": (REGIONS,), "min_detail": ()}).items():
+        for name, shape in (shapes | {"upright": (REGIONS,), "min_detail": (), "usual_share": ()}).items():
             self.register_buffer(name, torch.zeros(shape))
 
     def strangeness(self, features: Tensor) -> Tensor:
@@ -107,6 +109,8 @@ class Familiarity(nn.Module):
             has_detail = detail_of(image, regions) > self.min_detail
             if not self.mean.numel():
                 return has_detail
-            is_like = (self.strangeness(features) < 1).float()
-            share = _means(is_like, bilinear(whole_of(regions), features.shape[-2:]))[:, 0, 0]
-            return has_detail & (share > LIKE_SHARE) & (self.turn(looks_of(features, regions)) < 1)
+            whole = whole_of(regions)
+            limit = (self.usual_share / whole.mean((1, 2, 3)).clamp(min=1e-3)).clamp(min=1)
+            is_like = (self.strangeness(features) < limit.view(-1, 1, 1, 1)).float()
+            share = _means(is_like, bilinear(whole, features.shape[-2:]))[:, 0, 0]
+            return has_detail & (share > LIKE_SHARE) & (self.turn(looks_of(features, regions)) < limit)

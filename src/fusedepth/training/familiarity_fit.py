@@ -56,6 +56,7 @@ def fitted(
     forgiven = min(3 * channels // 4, max(128, channels // 3))
     rest = variances[:-forgiven].mean().clamp(min=1e-3 * variances.mean() + 1e-12)
     summary = Familiarity(channels, span)
+    summary.usual_share.copy_(torch.cat([valid.float().mean((1, 2, 3)) for _, valid in held_out]).median())
     summary.mean.copy_(training.cells.mean(0))
     summary.whitening.copy_(axes * (rest / variances.clamp(min=rest)).sqrt())
 
