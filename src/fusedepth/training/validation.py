@@ -20,7 +20,7 @@ from fusedepth.training.losses import hints_like, shrunk, warping_error
 
 MIN_MATCH_PX = 2.0  # at the size for matching; a smaller disparity is mostly noise
 # Above the 90% promised: matching finds the easier pixels, and held-out frames are less new than a user's.
-CALIBRATED_SHARE = 0.93
+STEREO_SHARE, MOTION_SHARE = 0.91, 0.93
 SETTLING_STEPS = 300  # a network trained from nothing stays flat for a while
 NOISE = 1.05  # a later checkpoint this near to the best wins: it has seen more, at a lower rate
 
@@ -142,7 +142,8 @@ def bound_scale(frames: list[Judged]) -> float:
         for one in frames
         for known in [one.truth_m > 0]
     ]
-    return float(np.quantile(np.concatenate(errors), CALIBRATED_SHARE))
+    is_motion = any(one.pair.part.footage.recording.is_one_camera for one in frames)
+    return float(np.quantile(np.concatenate(errors), MOTION_SHARE if is_motion else STEREO_SHARE))
 
 
 def has_learnt(frames: list[Judged]) -> bool:
