@@ -5,8 +5,11 @@ import pytest
 from helpers import RIG, RawRig, pairs_of, write_video
 
 import fusedepth
+from fusedepth import recordings
 from fusedepth.demo.scenes import save_scenes, street
 from fusedepth.evaluation import stereo
+from fusedepth.evaluation.evaluate import exam_for
+from fusedepth.evaluation.request import request_from
 from fusedepth.inspection import inspect_source
 from fusedepth.media.images import write_image
 from fusedepth.recordings.source import Source
@@ -78,3 +81,12 @@ def test_faults_and_unreadable_pairs(cli, trained, scenes, tmp_path):
 def test_one_cameras_footage_is_refused_before_it_is_tracked(cli, trained, scenes, monkeypatch):
     monkeypatch.delattr("fusedepth.inspection.inspect_clips")
     cli("evaluate", trained, scenes / "test/images", "--protocol", "stereo").refused("one camera's", "--right")
+
+
+def test_the_footage_is_opened_once(scenes, monkeypatch):
+    opened, open_frames = [], recordings.open_frames
+    monkeypatch.setattr(
+        recordings, "open_frames", lambda *given, **more: opened.append(given) or open_frames(*given, **more)
+    )
+    exam_for(request_from(["model"], source=Source(data=scenes / "few"), protocol="stereo"))
+    assert len(opened) == 1

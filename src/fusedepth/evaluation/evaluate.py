@@ -15,13 +15,10 @@ from fusedepth.evaluation.request import Request
 from fusedepth.evaluation.scoring import Result, predicted
 from fusedepth.evaluation.stereo import MatchedFootage
 from fusedepth.evaluation.subjects import ModelSubject, Subject
-from fusedepth.inspection import inspect_source
+from fusedepth.inspection import inspect_opened, open_source
 from fusedepth.inspection.footage import raise_faults
 from fusedepth.media.images import decode_image, eight_bit
 from fusedepth.model.camera_options import CameraOptions
-from fusedepth.progress import reporting_to
-from fusedepth.recordings import open_recordings
-from fusedepth.recordings.source import expand_manifest
 
 KITTI_PROTOCOLS = {
     "kitti2015": kitti.kitti2015_frames,
@@ -79,11 +76,10 @@ def exam_for(request: Request) -> Exam:
     if request.protocol in KITTI_PROTOCOLS:
         return Exam(title, benchmark.frames(), cameras)
 
-    with reporting_to(lambda _: None):  # inspecting opens them again, and gives their warnings
-        clips = [one.name for part in expand_manifest(source) for one in open_recordings(part) if one.is_one_camera]
-    if clips:
+    opened = open_source(source)
+    if clips := [one.name for _, recordings in opened for one in recordings if one.is_one_camera]:
         raise UserError(f"{clips[0]}: these are one camera's frames, and --protocol stereo needs both. Pass --right.")
-    footage = inspect_source(source)
+    footage = inspect_opened(opened)
     raise_faults(footage)
     unscaled = [one.recording.name for one in footage if not one.is_metric]
     if unscaled and (request.max_depth or not request.median_scaling):
