@@ -9,7 +9,10 @@ import pytest
 from helpers import run_of, tiny_options
 
 import fusedepth
+from fusedepth.recordings.recording import single_track
+from fusedepth.recordings.tracks import ImageTrack
 from fusedepth.training import judging
+from fusedepth.training.privacy import shortener
 from fusedepth.training.validation import Judged
 from fusedepth.training.verdict import Band, Verdict
 from fusedepth.training.yardsticks import yardsticks
@@ -133,3 +136,20 @@ def test_the_report_hides_the_folders_above_the_footage(cli, scenes, tmp_path, m
     page = re.sub(r'"data:[^"]*"', "", (tmp_path / "work/run/report.html").read_text())
     assert not re.search(rf"alice|bob|secret|work/|{tmp_path.parent.name}", page)
     assert "By recording: images " in page and "frames: 6 pairs" in page
+
+
+@pytest.mark.parametrize(
+    ("paths", "names"),
+    [
+        (["monday/left", "tuesday/left", "friday/walk"], ["monday/left", "tuesday/left", "walk"]),
+        (["a/cam0/data", "b/cam0/data"], ["a/cam0/data", "b/cam0/data"]),
+        (["a/x.mp4", "a/left.mp4", "b/y.mp4", "b/left.mp4"], ["a/x.mp4", "a/left.mp4", "b/y.mp4", "b/left.mp4"]),
+    ],
+)
+def test_a_manifests_recordings_keep_the_folders_that_tell_them_apart(tmp_path, paths, names):
+    (tmp_path / "work").mkdir()
+    (tmp_path / "work/all.toml").touch()
+    located = [tmp_path / "work/../alice" / path for path in paths]
+    recordings = [single_track(path, ImageTrack([path if path.suffix else path / "0.png"]), 1, "") for path in located]
+    shortened = shortener([tmp_path / "work/all.toml"], recordings)
+    assert [shortened(one.name) for one in recordings] == names
