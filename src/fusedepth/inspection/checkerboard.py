@@ -9,41 +9,22 @@ import numpy as np
 from fusedepth.errors import UserError
 from fusedepth.geometry.camera import Camera, Size
 from fusedepth.geometry.view import Lens
-from fusedepth.media.images import eight_bit, grey
+from fusedepth.inspection.board_views import MIN_PAIRS, board_views, corners_in
 from fusedepth.media.layout import Layout, split_frame
-from fusedepth.parallel import parallel_map
-from fusedepth.progress import track
 from fusedepth.recordings import open_frames
-from fusedepth.recordings.recording import Frames, Recording, attempt
+from fusedepth.recordings.recording import Recording
 from fusedepth.recordings.shapes import LAYOUTS
 from fusedepth.recordings.source import Source
 
-MAX_PAIRS, MIN_PAIRS = 60, 8
 LAYOUT_FRAMES = 12
 MIN_TILT_SPREAD = 0.1  # radians; a board seen from one direction leaves the focal length undetermined
-
-
-def _corners(frames: Frames | str, board: Size) -> tuple[Size, np.ndarray] | None:
-    """The frames' size and the (views, N, 1, 2) corners, if the whole board is in every view."""
-    if isinstance(frames, str):
-        return None
-    found: list[np.ndarray] = []
-    for frame in frames:
-        is_found, corners = cv2.findChessboardCornersSB(grey(eight_bit(frame, None)), board)
-        if not is_found:
-            return None
-        corners = corners.reshape(-1, 1, 2)
-        # A board looks the same upside down, so the views may have started from opposite corners.
-        is_turned = bool(found) and np.sum((found[0][-1] - found[0][0]) * (corners[-1] - corners[0])) < 0
-        found.append(corners[::-1] if is_turned else corners)
-    return frames[0].shape[1::-1], np.stack(found)
 
 
 def _layout(board: Size, recording: Recording, source: Source) -> Layout | None:
     """Frames hold both views if they show the board twice. Its squares would fool a comparison of the halves."""
     for (frame,) in recording.sample(LAYOUT_FRAMES):
         for layout in LAYOUTS:
-            if _corners(split_frame(frame, layout), board):
+            if corners_in(split_frame(frame, layout), board):
                 return layout
     return None
 
@@ -69,9 +50,7 @@ def calibrate_rig(source: Source, board: Size, square_m: float, fisheye: bool) -
     recording = recordings[0]
     if recording.is_one_camera and source.time_offset is not None:
         raise UserError(f"{source.data}: --time-offset does not apply to calibrating one camera.")
-    indices = recording.spread(MAX_PAIRS)
-    found = parallel_map(lambda load: _corners(attempt(load), board), recording.read(indices))
-    views = list(filter(None, track(found, "Finding the board", len(indices))))
+    views = board_views(recording, board, source.time_offset)
     size = max(sizes := [size for size, _ in views], key=sizes.count, default=(0, 0))
     views = [view for view in views if view[0] == size]  # a phone turns some photos upright
     if len(views) < MIN_PAIRS:
@@ -94,8 +73,8 @@ def calibrate_rig(source: Source, board: Size, square_m: float, fisheye: bool) -
         raise UserError(f"{source.data}: the board always faces one way. Tilt it by 30 degrees in several directions.")
     if not fit.error_px < max(1.0, size[0] / 1280):
         raise UserError(
-            f"{source.data}: the fit is off by {fit.error_px:.2f} px. Keep the board flat and move it slowly; check "
-            "--time-offset for two videos, and --fisheye for wide lenses."
+            f"{source.data}: the fit is off by {fit.error_px:.2f} px. Keep the board flat and move it slowly. "
+            "Wide lenses need --fisheye."
         )
     if fit.pose and fit.pose[1][0] > 0:
         raise UserError(f"{source.data}: left and right are swapped. Exchange them, or pass --swap.")
