@@ -11,12 +11,15 @@ from fusedepth.geometry.camera import Camera, Size
 from fusedepth.geometry.view import Lens
 from fusedepth.inspection.board_views import MIN_PAIRS, board_views, corners_in
 from fusedepth.media.layout import Layout, split_frame
+from fusedepth.progress import warn
 from fusedepth.recordings import open_frames
 from fusedepth.recordings.recording import Recording
 from fusedepth.recordings.shapes import LAYOUTS
 from fusedepth.recordings.source import Source
 
 LAYOUT_FRAMES = 12
+K3_GAIN = 0.95
+MIN_REACH = 0.65  # of the way from the middle of the picture to a corner
 MIN_TILT_SPREAD = 0.1  # radians; a board seen from one direction leaves the focal length undetermined
 
 
@@ -78,6 +81,12 @@ def calibrate_rig(source: Source, board: Size, square_m: float, fisheye: bool) -
         )
     if fit.pose and fit.pose[1][0] > 0:
         raise UserError(f"{source.data}: left and right are swapped. Exchange them, or pass --swap.")
+    reach = min(np.linalg.norm(2 * np.array(side) - size, axis=-1).max() for side in sides) / np.hypot(*size)
+    if reach < MIN_REACH and not fisheye:  # whose picture may have no corners
+        warn(
+            f"The board went only {reach:.0%} of the way to the picture's corners, so the lens is a guess beyond that. "
+            "For better depth there, record it again nearer the corners."
+        )
     return fit
 
 
@@ -94,10 +103,18 @@ def _fit_alone(values: tuple, size: Size, fisheye: bool) -> Fit:
 
 def _pinhole(points: list[np.ndarray], sides: list[list[np.ndarray]], size: Size) -> Fit:
     points = [board.astype(np.float32) for board in points]
-    alone = [cv2.calibrateCamera(points, side, size, None, None) for side in sides]
+    plain, full = (
+        [cv2.calibrateCamera(points, side, size, None, None, flags=flags) for side in sides]
+        for flags in (cv2.CALIB_FIX_K3, 0)
+    )
+    # A k3 that the board does not call for fits only noise, and bends the picture beyond where the board went.
+    needs_k3 = any(with_k3[0] < K3_GAIN * without[0] for with_k3, without in zip(full, plain))
+    alone, flags = (full, 0) if needs_k3 else (plain, cv2.CALIB_FIX_K3)
     if len(alone) == 1:
         return _fit_alone(alone[0], size, False)
-    fit = cv2.stereoCalibrate(points, *sides, *alone[0][1:3], *alone[1][1:3], size, flags=cv2.CALIB_USE_INTRINSIC_GUESS)
+    fit = cv2.stereoCalibrate(
+        points, *sides, *alone[0][1:3], *alone[1][1:3], size, flags=flags | cv2.CALIB_USE_INTRINSIC_GUESS
+    )
     return _fit(fit, size, False, alone[0][3])
 
 
