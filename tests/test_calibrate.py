@@ -40,6 +40,7 @@ def test_two_videos_that_started_apart_and_between_frames(cli, tmp_path, monkeyp
     ):
         outcome = cli("calibrate", first, "--right", second, *BOARD, *options, "--out", f"{number}.toml").ok()
         assert float(re.search(r"baseline (\S+) m", outcome.out)[1]) == pytest.approx(0.08, rel=0.01)
+        assert "size = [240, 180]" in (tmp_path / f"{number}.toml").read_text()
         if not options:
             assert float(re.search(r"starts (\S+) s", outcome.err)[1]) == pytest.approx(0.75, abs=0.01)
 

@@ -1,9 +1,8 @@
 """Our own rig file: TOML that a person can type. docs/calibrations.md describes it."""
 
+import json
 import tomllib
 from typing import Any
-
-import tomli_w
 
 from fusedepth.calibration.formats import (
     Calibration,
@@ -98,7 +97,7 @@ def read(documents: list[Document], frames: FrameFacts) -> Calibration:
 def one_camera_text(lens: Lens) -> str:
     matrix, distortion = lens.camera.matrix.tolist(), lens.distortion
     camera = OneCamera(size=lens.camera.size, fisheye=lens.fisheye, matrix=matrix, distortion=distortion)
-    return tomli_w.dumps(camera.model_dump(exclude_none=True))
+    return _text(camera.model_dump(exclude_none=True))
 
 
 def raw_rig_text(left: Lens, right: Lens, rotation_vector: Any, translation_m: Any) -> str:
@@ -113,4 +112,11 @@ def raw_rig_text(left: Lens, right: Lens, rotation_vector: Any, translation_m: A
         left=cameras[0],
         right=cameras[1],
     )
-    return tomli_w.dumps(rig.model_dump(exclude_none=True))
+    return _text(rig.model_dump(exclude_none=True))
+
+
+def _text(values: dict[str, Any]) -> str:
+    """TOML with each matrix on one line, as a person would type it. JSON spells such values alike."""
+    tables = {name: value for name, value in values.items() if isinstance(value, dict)}
+    lines = [f"{name} = {json.dumps(value)}\n" for name, value in values.items() if name not in tables]
+    return "".join([*lines, *(f"\n[{name}]\n{_text(table)}" for name, table in tables.items())])
