@@ -27,6 +27,8 @@ def test_the_manuals_example_runs(tmp_path, monkeypatch, scenes):
     exec(example.replace("100000.png", "001000.png"), names)
     assert names["rig"].baseline_m == 0.54 and names["scores"].abs_rel < 0.3
     assert names["run"].validation_error < 0.3 and names["seen"].points().shape == (96, 320, 3)
+    for name, words in (("rig", "baseline 0.5400 m"), ("run", "Verdict on street"), ("scores", "Abs Rel")):
+        assert words in names[name]._repr_mimebundle_(include=None, exclude=None)["text/plain"]  # as in a notebook
 
 
 def test_the_library_leaves_the_process_as_it_found_it(scenes, tmp_path, capfd):

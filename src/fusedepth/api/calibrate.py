@@ -7,6 +7,7 @@ from typing import Unpack
 from pydantic import ValidationError
 
 from fusedepth.api.options import FrameOptions, PathLike, public_call, source_of
+from fusedepth.api.results import Printed
 from fusedepth.calibration.rig_file import one_camera_text, raw_rig_text
 from fusedepth.errors import UserError, describe_invalid
 from fusedepth.files import write_bytes
@@ -23,7 +24,7 @@ class _Board(Settings):
 
 
 @dataclass(frozen=True)
-class CalibrateResult:
+class CalibrateResult(Printed):
     out: Path
     pairs: int
     """How many showed the whole board in both views, or in the one camera's."""

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from fusedepth.api.options import PathLike, RecordingOptions, public_call, source_of
+from fusedepth.api.results import Printed
 from fusedepth.errors import UserError
 from fusedepth.inspection import inspect_source
 from fusedepth.inspection.footage import raise_faults
@@ -14,7 +15,7 @@ from fusedepth.progress import Listener, say, say_some
 
 
 @dataclass(frozen=True, kw_only=True)
-class CheckResult(Figures):
+class CheckResult(Figures, Printed):
     """The largest recording's figures, but all the pairs and path, and the worst row error. Prints as the summary."""
 
     recordings: tuple[Figures, ...]

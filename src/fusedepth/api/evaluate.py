@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from fusedepth.api.options import PathLike, RecordingOptions, public_call, source_of
+from fusedepth.api.results import Printed
 from fusedepth.errors import UserError
 from fusedepth.evaluation.evaluate import evaluation_report, exam_for
 from fusedepth.evaluation.report import require_free_for_report
@@ -46,7 +47,7 @@ class ModelScores:
 
 
 @dataclass(frozen=True, kw_only=True)
-class EvaluateResult(ModelScores):
+class EvaluateResult(ModelScores, Printed):
     """The first model's scores, and every model's in `models`. It prints as the table."""
 
     protocol: str

@@ -6,6 +6,7 @@ from numbers import Integral
 from pathlib import Path
 
 from fusedepth.api.options import PathLike, Paths, paths_of, public_call
+from fusedepth.api.results import Printed
 from fusedepth.errors import UserError, require_extra
 from fusedepth.geometry.camera import Size, size_text
 from fusedepth.media.images import check_size
@@ -20,7 +21,7 @@ MIN_SIDE = 16
 
 
 @dataclass(frozen=True)
-class ExportResult:
+class ExportResult(Printed):
     out: Path
     size: Size
     """The width and height of the frames that the graph takes."""

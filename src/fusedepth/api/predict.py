@@ -8,6 +8,7 @@ from numbers import Real
 from pathlib import Path
 
 from fusedepth.api.options import PathLike, Paths, paths_of, public_call
+from fusedepth.api.results import Printed
 from fusedepth.errors import UserError
 from fusedepth.media.addresses import Address, address_of
 from fusedepth.media.colours import Span, checked_span
@@ -25,7 +26,7 @@ from fusedepth.progress import Listener
 
 
 @dataclass(frozen=True)
-class PredictResult:
+class PredictResult(Printed):
     out: Path
     inputs: tuple[Path, ...] = field(repr=False)
     """The images, videos and bags that were read."""

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from fusedepth.api.options import PathLike, RecordingOptions, public_call, source_of
+from fusedepth.api.results import Printed
 from fusedepth.errors import UserError
 from fusedepth.files import absolute
 from fusedepth.progress import Listener
@@ -14,7 +15,7 @@ from fusedepth.training.verdict import Verdict
 
 
 @dataclass(frozen=True)
-class TrainedRun:
+class TrainedRun(Printed):
     """A finished run. It stands for its folder wherever a model is wanted."""
 
     folder: Path
@@ -28,6 +29,9 @@ class TrainedRun:
     seconds: float
     verdict: Verdict
     """It prints as the run's closing words, and holds their figures."""
+
+    def __str__(self) -> str:
+        return str(self.verdict)
 
     def __fspath__(self) -> str:
         return str(self.folder)
