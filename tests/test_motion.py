@@ -18,7 +18,7 @@ from fusedepth.odometry.bundle import adjusted
 from fusedepth.odometry.clocks import clock_fault
 from fusedepth.odometry.focal import bent_lens, fit_lens, focal_of_fov, fov_of
 from fusedepth.odometry.ground import ground_plane
-from fusedepth.odometry.overlays import find_overlays
+from fusedepth.odometry.overlays import bonnet_in, find_overlays
 from fusedepth.odometry.tracking import levelled
 from fusedepth.odometry.walk import Step
 from fusedepth.recordings.travel import Travel
@@ -125,6 +125,9 @@ def test_a_bonnet_and_a_time_stamp_are_found_and_a_plain_street_has_none():
         image[4:12, 40:46] = random.integers(0, 2, (8, 6)) * 255
     found = find_overlays(greys)
     assert found[80:].all() and found[4:12, 10:70].all() and found[24:70].mean() < 0.03
+    assert bonnet_in(found)[80:].all() and not bonnet_in(found)[:60].any()
+    found[:, 150:170] = False  # as between two lane lines
+    assert not bonnet_in(found).any()
 
 
 @pytest.mark.parametrize("bend", [0, 0.5, 1.0])

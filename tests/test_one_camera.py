@@ -8,11 +8,12 @@ import numpy as np
 import pytest
 import torch
 from drives import CAMERA, driven, frames_of, poses_text
-from helpers import TINY, tiny_options, write_video
+from helpers import TINY, read_video, tiny_options, write_video
 
 import fusedepth
 from fusedepth.demo.scenes import CAMERA_HEIGHT_M, turned
 from fusedepth.inspection import inspect_source
+from fusedepth.media.images import write_image
 from fusedepth.recordings.source import Source
 from fusedepth.training.request import Request
 from fusedepth.training.run import new_run, resumed_run
@@ -176,3 +177,16 @@ def test_a_last_clip_that_was_cut_off_is_named_and_left_out(cli, drive, tmp_path
     (tmp_path / "clips/2.mp4").write_bytes(whole[: len(whole) // 2])
     done = cli("check", "clips", *FOCAL, *HEIGHT, "--json")
     assert done.json()["pairs"] == 36 and "Left out clips/2.mp4" in done.err
+
+
+def test_a_bonnet_gets_no_depth_unless_a_mask_says_otherwise(cli, drive, tmp_path):
+    frames = [frame for _, frame in read_video(drive[0] / "long.mp4")]
+    for frame in frames:
+        frame[92:] = frame[92:] // 8 + 200
+    write_video("a.mp4", frames)
+    said = cli("train", "a.mp4", *FOCAL, *HEIGHT, "--out", "run", *tiny_options(tmp_path)).ok().err
+    depth_m = fusedepth.load("run", allow_unfamiliar=True).predict(frames[0])
+    assert "a bonnet hides" in said and np.isnan(depth_m[92:]).all() and np.isfinite(depth_m[:70]).all()
+    write_image(tmp_path / "white.png", np.full((96, 320), 255, np.uint8))
+    source = Source(data=tmp_path / "a.mp4", focal=CAMERA.fx, mask=tmp_path / "white.png")
+    assert inspect_source(source, tracked=30)[0].masks[0].all()

@@ -1,7 +1,6 @@
 """What the public functions' results share."""
 
 
-
 class Printed:
     """A notebook shows such a result as it prints, and not as its fields."""
 

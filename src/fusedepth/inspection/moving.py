@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import partial
 
+import cv2
 import numpy as np
 
 from fusedepth.calibration.formats import single_camera
@@ -18,7 +19,7 @@ from fusedepth.media.images import eight_bit, frame_size, grey
 from fusedepth.odometry.bundle import adjusted
 from fusedepth.odometry.focal import Moves
 from fusedepth.odometry.lengths import steady_ground
-from fusedepth.odometry.overlays import find_overlays
+from fusedepth.odometry.overlays import bonnet_in, find_overlays
 from fusedepth.odometry.survey import Key, Survey, survey_of, thinned
 from fusedepth.odometry.walk import Step, Walk, walk
 from fusedepth.progress import Progress, report, say_some
@@ -43,6 +44,8 @@ class MovingFootage(Footage):
     overlays: np.ndarray
     lens_origin: str
     scale_source: str | None
+    has_found_bonnet: bool = False
+    """The mask is of that bonnet, and not the user's."""
 
     @property
     def far_parallax(self) -> float:
@@ -114,12 +117,25 @@ def inspect_clips(recordings: list[Recording], source: Source, share: float) -> 
     footage = []
     for clips in cameras.values():
         lens = settle_lens(clips[0].recording, source, clips[0].size, partial(_moves, clips))
-        footage += [_inspected(clip, lens, source, share) for clip in clips]
+        footage += _with_bonnet_masked([_inspected(clip, lens, source, share) for clip in clips])
     empty = [one for one in footage if one.count < MIN_KEYS]
     if len(empty) == len(footage):
         return footage
     say_some([f"Left out {one.recording.name}: {one.fault}" for one in empty])
     return [one for one in footage if one.count >= MIN_KEYS]
+
+
+def _with_bonnet_masked(clips: list[MovingFootage]) -> list[MovingFootage]:
+    """Nothing teaches a bonnet's depth, so it is masked as a user would mask it, alike in all of one camera's clips."""
+    if clips[0].masks or all(one.ground is None for one in clips):
+        return clips
+    frames = [len(one.recording.pairs) for one in clips]
+    bonnet = bonnet_in(np.average([one.overlays == 0 for one in clips], 0, frames) > 0.5)
+    if not bonnet.any():
+        return clips
+    free = np.where(bonnet, 0, 255).astype(np.uint8)
+    mask = cv2.resize(free, clips[0].rectification.frame_size, interpolation=cv2.INTER_NEAREST_EXACT)
+    return [replace(one, masks=[mask], has_found_bonnet=True) for one in clips]
 
 
 def _inspected(clip: _Clip, lens: SettledLens, source: Source, share: float) -> MovingFootage:

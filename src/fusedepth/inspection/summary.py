@@ -82,7 +82,9 @@ def describe_footage(footage: Footage) -> list[str]:
     lines = [f"{recording.name}: {len(recording.pairs)} {noun} of {size_text(values.size)} ({details})"]
     lines += _motion_lines(footage, values) if isinstance(footage, MovingFootage) else _rig_lines(footage, values)
     if footage.masks:
-        lines.append(f"the mask hides {np.mean(footage.masks[0] == 0):.0%} of the {frame}")
+        hidden = f"hides {np.mean(footage.masks[0] == 0):.0%} of the {frame}"
+        is_found = isinstance(footage, MovingFootage) and footage.has_found_bonnet
+        lines.append(f"a bonnet {hidden}, where a model will give NaN" if is_found else f"the mask {hidden}")
     if not view.is_resize:
         z_ratio = replace(view, lens=view.lens.resized((64, 64))).way_back[1]
         lines.append(f"a model will give depth for {np.isfinite(z_ratio).mean():.0%} of the {frame}")

@@ -33,6 +33,16 @@ def find_overlays(greys: list[np.ndarray]) -> np.ndarray:
     return (steady > 0) | _bonnet(steady) | _bonnet(edges)
 
 
+def bonnet_in(overlays: np.ndarray) -> np.ndarray:
+    """The part that is surely the vehicle: it rises from the bottom, right across the middle.
+
+    The rest may be scenery, since a straight road's far end and its lane lines stay put too.
+    """
+    rising = np.logical_and.accumulate(overlays[::-1], axis=0)[::-1]
+    third = overlays.shape[1] // 3
+    return rising & rising[-1, third:-third].all()
+
+
 def _level_edges(grey: np.ndarray) -> np.ndarray:
     slope = np.abs(cv2.Sobel(cv2.blur(grey, (5, 1)), -1, 0, 1, scale=1 / 8))
     return (slope > 1) & (slope > 0.7 * cv2.dilate(slope, np.ones((9, 1), np.uint8)))
