@@ -18,6 +18,7 @@ from fusedepth.inspection.scale import Scale, settle_scale
 from fusedepth.media.images import eight_bit, frame_size, grey
 from fusedepth.odometry.bundle import adjusted
 from fusedepth.odometry.focal import Moves
+from fusedepth.odometry.ground import REACH
 from fusedepth.odometry.lengths import steady_ground
 from fusedepth.odometry.overlays import bonnet_in, find_overlays
 from fusedepth.odometry.survey import Key, Survey, survey_of, thinned
@@ -191,7 +192,10 @@ def _example(clip: _Clip, measured: list[tuple[Step, float]], view: View, rig: R
 def _emptiness(found: Walk, scale: Scale, source: Source) -> str:
     if len(found.steps) >= MIN_KEYS and scale.source:
         if source.height:
-            return "shows no flat ground at a steady height, which --height needs. Give --poses or --speed instead."
+            return (
+                "shows no flat ground at a steady height, which --height needs. Tilt the camera down until it sees "
+                f"plenty of road within {REACH * source.height:.3g} m, above any bonnet. Or give --poses or --speed."
+            )
         return f"{scale.source} tells of no motion at the times of its frames. Align the clocks with --time-offset."
     if found.steps and 2 * sum(step.second - step.first for step in found.steps) >= found.visited.sum():
         return "is too short: the camera moves too little to show depth. Film for some minutes."
