@@ -133,7 +133,8 @@ def _row_misfit(left: np.ndarray, right: np.ndarray) -> float:
     if is_seen.sum() < max(MIN_PAIRS, len(left) / 3):
         return np.inf
     *given, rows = np.concatenate([left[is_seen], right[is_seen]], axis=3).reshape(-1, 4).T
-    terms = np.polynomial.polynomial.polyvander3d(*(one / np.abs(one).max() for one in given), (3, 3, 3))
+    x, y, right_x = (one / np.abs(one).max() for one in given)
+    terms = np.polynomial.polynomial.polyvander3d(x, y, right_x, (3, 3, 3))
     terms = terms[:, np.indices((4, 4, 4)).sum(axis=0).ravel() <= 3]
     misfit = np.abs(terms @ np.linalg.lstsq(terms, rows)[0] - rows).sum()
     return float(misfit / (len(rows) - terms.shape[1]))
