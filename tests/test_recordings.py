@@ -397,3 +397,12 @@ def test_clips_of_left_and_right_turns_are_one_cameras(tmp_path, pairs):
     for name in ("turn_left", "turn_right", "straight"):
         write_video(tmp_path / f"{name}.mp4", [pairs[0][0]])
     assert [one.is_one_camera for one in open_recordings(Source(data=tmp_path))] == [True] * 3
+
+
+@pytest.mark.parametrize(("suffix", "sequence"), [("", "monday"), ("_1", "left_1")])
+def test_videos_named_only_for_their_side_take_their_folders_name(tmp_path, suffix, sequence):
+    (tmp_path / "monday").mkdir()
+    for side in ("left", "right"):
+        write_video(tmp_path / f"monday/{side}{suffix}.mp4", np.zeros((3, 48, 64, 3), np.uint8))
+    (recording,) = open_recordings(Source(data=tmp_path / "monday"))
+    assert recording.pairs[0].sequence == sequence

@@ -10,7 +10,8 @@ import numpy as np
 from fusedepth.errors import UserError
 from fusedepth.parallel import parallel_map
 from fusedepth.progress import say_some
-from fusedepth.recordings.pairing import pair_by_name, pair_by_time, side_of
+from fusedepth.recordings.folders import sequence_name
+from fusedepth.recordings.pairing import name_without_side, pair_by_name, pair_by_time, side_of
 from fusedepth.recordings.recording import Recording, pairs_from, single_track
 from fusedepth.recordings.source import Source
 from fusedepth.recordings.tracks import Loader, VideoTrack
@@ -21,7 +22,12 @@ BANDS = 16
 
 def one_video(path: Path) -> Recording:
     track = VideoTrack(path)
-    return single_track(path, track, len(track.times_s), path.stem, track.damage)
+    return single_track(path, track, len(track.times_s), _sequence_of(path), track.damage)
+
+
+def _sequence_of(video: Path) -> str:
+    """Every rig has a left.mp4, so its folder names the footage."""
+    return video.stem if name_without_side(video) else sequence_name(video)
 
 
 def recordings_of(clips: list[Path], source: Source) -> list[Recording]:
@@ -60,7 +66,7 @@ def two_videos(left_path: Path, right_path: Path, offset_s: float | None) -> Rec
     matches = pair_by_time(left.times_s, right.times_s + offset_s, tolerance=0.5)
     if not matches:
         raise UserError(f"{left_path} and {right_path} do not overlap at an offset of {offset_s:g} s.")
-    pairs = pairs_from(matches, left_path.stem)
+    pairs = pairs_from(matches, _sequence_of(left_path))
     note = f"The right video starts {offset_s:+.3f} s after the left ({how})."
     return Recording(str(left_path), left, right, pairs, notes=(note, *left.damage, *right.damage))
 
