@@ -24,7 +24,7 @@ from fusedepth.model.routes import CameraChoice
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from servers import LOGIN, free_port, http_camera, rtsp_camera
 
-WARM_UP_S = 4  # a model may change its runtime in that time
+WARM_UP_S = 4  # the first frame waits for the runtime
 SILENCE_S = 12
 
 

@@ -23,10 +23,9 @@ def private_cache(tmp_path_factory):
 
 @pytest.fixture(scope="session", autouse=True)
 def one_runtime():
-    """Tests compare a model's answers exactly, so only test_openvino.py lets it change runtime after a few frames."""
+    """Tests compare a model's answers exactly, so only test_openvino.py lets it change runtime for a camera."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("fusedepth.model.openvino_switch.LONE_FRAMES", 10**9)
-        patch.setattr("fusedepth.model.openvino_switch.Switch.hurry", lambda _: None)
+        patch.setattr("fusedepth.model.openvino_switch.Switch.go_live", lambda _: None)
         yield
 
 

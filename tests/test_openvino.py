@@ -19,23 +19,26 @@ from fusedepth.network.config import NetworkConfig
 from fusedepth.network.depth_network import DepthNetwork
 from fusedepth.progress import reporting_to
 
-HURRY = openvino_switch.Switch.hurry
+GO_LIVE = openvino_switch.Switch.go_live
+
+
+@pytest.fixture(autouse=True)
+def may_go_live(monkeypatch):
+    monkeypatch.setattr(openvino_switch.Switch, "go_live", GO_LIVE)
 
 
 @pytest.fixture
-def images(scenes, monkeypatch):
-    monkeypatch.setattr(openvino_switch.Switch, "hurry", HURRY)
-    monkeypatch.setattr(openvino_switch, "LONE_FRAMES", 3)
+def images(scenes):
     return [decode_image(path) for path in images_in(scenes / "test/images")[:4]]
 
 
 @pytest.mark.parametrize("kind", ["trained", "exported"])
-def test_a_cameras_third_frame_moves_a_model_and_its_answers_stay(kind, images, request):
+def test_a_cameras_first_frame_moves_a_model_and_its_answers_stay(kind, images, request):
     path = request.getfixturevalue(kind)
     plain, model = (fusedepth.load(path, device="cpu", precision="float32", openvino=use) for use in (False, None))
-    for index, image in enumerate(images):
+    for image in images:
         found, expected = model.estimate(image), plain.estimate(image)
-        assert model.switch.has_switched == (index >= 2) and found.is_familiar
+        assert model.switch.has_switched and found.is_familiar
         assert relative_gap(found.depth_m, expected.depth_m) < 1e-4
         assert relative_gap(found.uncertainty, expected.uncertainty) < 1e-3
 
@@ -52,7 +55,23 @@ def test_a_stream_moves_before_its_first_depth_and_so_never_stalls(exported, ima
     assert next(model.stream(images)).is_familiar and model.switch.has_switched
 
 
-def test_a_few_files_do_not_wait_for_it_and_many_do(trained, images, monkeypatch):
+def test_a_camera_that_changes_never_stalls_a_live_model_unless_it_was_asked_for():
+    for pays_after, expected in ((5, ["first", "batched"]), (1, ["first", "second", "batched"])):
+        converted = []
+        switch = openvino_switch.Switch(lambda key: converted.append(key) or key, pays_after)  # noqa: B023
+        switch.go_live()
+        for keys in [["first"]] + [["second"]] * 9 + [["batched"] * 2] * 3:
+            switch.graphs_for(keys)
+        assert converted == expected
+
+
+def test_a_few_files_do_not_wait_for_it_however_they_are_given(exported, scenes, images):
+    model, paths = fusedepth.load(exported, device="cpu"), images_in(scenes / "test/images")[:5]
+    assert len(model.predict(paths)) == len([model.predict(path) for path in paths]) == 5
+    assert len(list(model.stream(scenes / "test/images"))) == 16 and not model.switch.has_switched
+
+
+def test_batches_move_it_once_that_pays(trained, images, monkeypatch):
     monkeypatch.setattr(torch_model, "SWITCH_PAYS_AFTER", 9)
     model = fusedepth.load(trained, device="cpu", post_process=True)
     before = model.predict(images * 2)
@@ -61,7 +80,7 @@ def test_a_few_files_do_not_wait_for_it_and_many_do(trained, images, monkeypatch
     assert model.switch.has_switched
     narrower = images[0][:, 40:280]  # another camera must not be given the first one's graph
     expected = fusedepth.load(trained, post_process=True, openvino=False).predict(narrower, focal_px=190)
-    assert relative_gap(model.predict(narrower, focal_px=190), expected) < 1e-4
+    assert relative_gap(model.predict([narrower], focal_px=190)[0], expected) < 1e-4
 
 
 def test_a_vits_resized_positions_survive(trained, images):

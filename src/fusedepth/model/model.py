@@ -1,6 +1,7 @@
 """What `fusedepth.load` returns."""
 
 import math
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, closing, nullcontext
@@ -129,6 +130,8 @@ class Model(ABC):
         with in_model_words():
             (choice, allow), images = _split(options), images_of(given)
             if images is None:
+                if self.switch and not (self.switch.is_live or isinstance(given, str | os.PathLike)):
+                    self.switch.go_live()  # pixels that come alone may be a camera's
                 return keep(self.estimate_for(given, choice, allow))
             return self._batched(images, lambda one: self.prepare(one, choice, allow), keep)
 

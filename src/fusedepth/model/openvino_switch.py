@@ -15,7 +15,6 @@ from fusedepth.model.runtimes import import_openvino
 from fusedepth.parallel import CORES
 from fusedepth.progress import warn
 
-LONE_FRAMES = 3  # frames that come one at a time are a camera's, and more will follow
 MAX_GAP = 0.05  # far more than rounding gives
 
 
@@ -85,27 +84,27 @@ class Switch[Key: Hashable]:
     """A graph is fixed to one camera, so each key has its own. Counting frames, not time, keeps results repeatable."""
 
     def __init__(self, convert: Callable[[Key], Graph], pays_after: int) -> None:
-        self.convert, self.pays_after, self.lone_frames = convert, pays_after, LONE_FRAMES
-        self.has_switched = self.has_failed = False
+        self.convert, self.pays_after = convert, pays_after
+        self.has_switched = self.has_failed = self.is_live = self._is_starting = False
         self._tally = lru_cache(8)(lambda key: _Tally())
         self._converting = Lock()
 
-    def hurry(self) -> None:
-        """For a stream, which had better start late than stall once a robot relies on it."""
-        self.lone_frames = 1
+    def go_live(self) -> None:
+        """Moves on the next frame, and on no lone one after it: better start late than stall once a robot is moving."""
+        self.is_live = self._is_starting = True
 
     def graphs_for(self, keys: list[Key]) -> list[Graph] | None:
         """A graph for each frame of a batch, or None while the model's own runtime should take it."""
         with self._converting:
             graphs = [self._graph_for(key, is_lone=len(keys) == 1) for key in keys]
+            self._is_starting = False
         return [graph for graph in graphs if graph] if all(graphs) else None
 
     def _graph_for(self, key: Key, is_lone: bool) -> Graph | None:
         tally = self._tally(key)
         tally.frames += 1
-        is_due = tally.frames >= self.pays_after or (
-            is_lone and not self.has_switched and tally.frames >= self.lone_frames
-        )
+        may_stall = not (is_lone and self.is_live) or tally.frames == 1
+        is_due = self._is_starting or (may_stall and tally.frames >= self.pays_after)
         if is_due and not tally.graph and not self.has_failed:
             try:
                 tally.graph, self.has_switched = self.convert(key), True

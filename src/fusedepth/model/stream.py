@@ -58,8 +58,8 @@ def estimates(model: "Model", frames: Frames, allow: bool | None) -> "Generator[
             return frame, error.for_commands
         return frame, model.prepare(image, frame.choice if isinstance(frame, BagFrame) else frames.choice, allow)
 
-    if model.switch:
-        model.switch.hurry()
+    if model.switch and not frames.is_stored:
+        model.switch.go_live()
     fault = None
     ready = parallel_map(prepare, frames.items, 1) if frames.is_stored else (prepare(one) for one in frames.items)
     with closing(frames.items), closing(ready):

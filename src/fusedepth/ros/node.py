@@ -37,7 +37,7 @@ class DepthNode(Node):
         """`settings` are the defaults of its parameters."""
         model.require_metres()
         if model.switch:
-            model.switch.hurry()
+            model.switch.go_live()
         super().__init__("fusedepth", **node_options)
         self._model, settings = model, self._declared(settings or Settings())
         calibration = paths_of(settings.calibration, "--calibration")
