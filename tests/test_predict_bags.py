@@ -11,6 +11,7 @@ from rosbags.typesys import Stores, get_typestore
 
 import fusedepth
 from fusedepth import Camera, Lens, UserError
+from fusedepth.exporting.samples import sample_frames
 from fusedepth.media.images import decode_image, images_in
 from fusedepth.model.camera_info import choice_for_topic
 from fusedepth.model.camera_options import CameraOptions
@@ -192,3 +193,10 @@ def test_a_large_frames_cloud_is_thinned_and_has_no_streaks():
     assert points["xyz"][[0, -1], 0] == pytest.approx([-2, 8], rel=0.01)
     fisheye = messages.on(INFO, replace(seen, lens=Lens(camera, (0.1,), True)), None)
     assert (fisheye.distortion_model, fisheye.d.tolist()) == ("equidistant", [0.1, 0, 0, 0])
+
+
+@pytest.mark.parametrize("name", ["drive", "drive.bag"])
+def test_int8_takes_its_frames_from_a_bags_left_camera(model, frames, name, tmp_path):
+    write_bag(tmp_path / name, frames)
+    for source in (tmp_path / name, tmp_path):
+        assert np.array_equal(list(sample_frames([source], model.info.cameras[0], (320, 96))), frames)

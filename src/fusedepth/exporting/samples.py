@@ -12,19 +12,22 @@ from fusedepth.geometry.camera import Size, same_aspect, size_text
 from fusedepth.geometry.view import resize
 from fusedepth.media.images import CHECK_PICTURE, decode_image, eight_bit, frame_size, is_image
 from fusedepth.media.video import is_video
+from fusedepth.model.bag_frames import image_counts, likely_cameras, storage_of
 from fusedepth.model.routes import TrainedCamera
+from fusedepth.recordings.bags import BagTrack
 from fusedepth.recordings.tracks import VideoTrack
 
 MAX_FRAMES = 64
 
 
 def sample_frames(sources: Sequence[Path], camera: TrainedCamera, size: Size) -> Iterator[np.ndarray]:
-    """(H, W, 3) uint8 frames of `size`, spread over images, videos and folders. Other shapes are left out."""
+    """(H, W, 3) uint8 frames of `size`, spread over images, videos, bags and folders. Other shapes are left out."""
     for source in sources:
         if not source.exists():
-            raise UserError(f"{source}: no such file or folder. --int8 takes images or a video from the camera.")
-    found = (file for source in sources for file in files_under(source) if file.name != CHECK_PICTURE)
-    files = _spread([file for file in found if is_image(file) or is_video(file)], MAX_FRAMES)
+            raise UserError(f"{source}: no such file or folder. --int8 takes images, a video or a bag from the camera.")
+    found = (file for source in sources for file in ([source] if storage_of(source) else files_under(source)))
+    usable = [file for file in found if is_image(file) or is_video(file) or storage_of(file)]
+    files = _spread([file for file in usable if file.name != CHECK_PICTURE], MAX_FRAMES)
     count = 0
     for file in files:
         for load in _loaders(file, MAX_FRAMES // len(files)):
@@ -36,7 +39,7 @@ def sample_frames(sources: Sequence[Path], camera: TrainedCamera, size: Size) ->
                 yield resize(eight_bit(frame, camera.white_level), size)
     if not count:
         raise UserError(
-            f"{', '.join(map(str, sources))}: has no image or video shaped like the graph's {size_text(size)} frames. "
+            f"{', '.join(map(str, sources))}: has no frames shaped like the graph's {size_text(size)} ones. "
             "Give --int8 some from its camera."
         )
 
@@ -44,9 +47,13 @@ def sample_frames(sources: Sequence[Path], camera: TrainedCamera, size: Size) ->
 def _loaders(file: Path, most: int) -> Iterator[Callable[[], np.ndarray]]:
     if is_image(file):
         yield partial(decode_image, file)
-    else:
+    elif is_video(file):
         video = VideoTrack(file)
         yield from video.read(_spread(range(len(video.times_s)), most))
+    else:
+        counts = image_counts(file)
+        for topic in (cameras := likely_cameras(list(counts))):
+            yield from BagTrack(file, topic).read(_spread(range(counts[topic]), max(most // len(cameras), 1)))
 
 
 def _spread[T](items: Sequence[T], most: int) -> list[T]:

@@ -33,11 +33,9 @@ class BagFrame(Frame):
 
 class BagCamera:
     def __init__(self, path: Path, topic: str | None) -> None:
-        self.path = path
-        with open_bag(path) as reader:
-            counts = {name: one.msgcount for name, one in reader.topics.items() if one.msgtype in IMAGE_TYPES}
-        found = sorted(name for name, count in counts.items() if count)
-        named = [name for name in found if name.lstrip("/") == topic.lstrip("/")] if topic else _likely(found)
+        self.path, counts = path, image_counts(path)
+        found = list(counts)
+        named = [name for name in found if name.lstrip("/") == topic.lstrip("/")] if topic else likely_cameras(found)
         if len(named) != 1:
             raise UserError(
                 f"{path}: name the camera with --topic. Its image topics are: {', '.join(found) or 'none'}."
@@ -67,7 +65,14 @@ class BagCamera:
                 )
 
 
-def _likely(topics: list[str]) -> list[str]:
+def image_counts(path: Path) -> dict[str, int]:
+    """For each topic that holds images, in the order of their names."""
+    with open_bag(path) as reader:
+        topics = sorted(reader.topics.items())
+    return {name: one.msgcount for name, one in topics if one.msgtype in IMAGE_TYPES and one.msgcount}
+
+
+def likely_cameras(topics: list[str]) -> list[str]:
     """Without depth maps, a stereo pair's right half, and the compressed copy of a raw topic."""
     rights = {name.replace(left, right) for name in topics for left, right in SIDE_NAMES if left in name}
     copies = {f"{name}/compressed" for name in topics}
