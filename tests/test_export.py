@@ -20,6 +20,8 @@ from PIL import Image
 
 import fusedepth
 from fusedepth.exporting.frame_to_depth import FrameToDepth
+from fusedepth.exporting.resizing import enlarged_map, shrunk_frame
+from fusedepth.geometry.view import resize
 from fusedepth.model.check import street_picture
 
 
@@ -152,4 +154,15 @@ def test_the_graph_keeps_hardswish_whole_and_resizes_only_when_it_must(cli, scen
     for size in ("112x32", "320x96"):
         cli("export", "run", "--out", f"{size}.onnx", "--size", size).ok()
         counts.append(Counter(node.op_type for node in onnx.load(f"{size}.onnx").graph.node))
-    assert counts[0]["HardSwish"] > 10 and counts[0]["Resize"] == counts[1]["Resize"] - 4
+    assert counts[0]["HardSwish"] > 10 and counts[0]["Resize"] == counts[1]["Resize"]
+    assert counts[0]["Gather"] <= counts[1]["Gather"] - 8
+
+
+@pytest.mark.parametrize("size", [(100, 61), (100, 20), (90, 55), (33, 20), (7, 5), (130, 80)])
+def test_a_graph_resizes_as_opencv_does(size):
+    frame = np.random.default_rng(0).random((61, 100, 3), np.float32)
+    shrunk = shrunk_frame(torch.from_numpy(frame)[None], size)
+    assert np.allclose(shrunk[0].permute(1, 2, 0), resize(frame, size), atol=1e-4)
+    assert np.allclose(
+        enlarged_map(shrunk[:, :1], (100, 61))[0], cv2.resize(shrunk[0, 0].numpy(), (100, 61)), atol=1e-4
+    )

@@ -5,8 +5,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from fusedepth.exporting.resizing import enlarged_map, lines_at, shrunk_frame
 from fusedepth.geometry.camera import Size
-from fusedepth.geometry.view import NO_ROTATION, View, shrink_factor
+from fusedepth.geometry.view import NO_ROTATION, View
 from fusedepth.model.onnx_model import ALLOW
 from fusedepth.model.post_process import regions_for
 from fusedepth.model.routes import Route
@@ -28,16 +29,12 @@ class _GridSampling(nn.Module):
 class _LineSampling(nn.Module):
     """The same where rows stay rows and columns stay columns, with operators that more accelerators have."""
 
-    def __init__(self, pixels: np.ndarray, size: Size) -> None:
+    def __init__(self, pixels: np.ndarray, _: Size) -> None:
         super().__init__()
-        columns, rows = torch.tensor(pixels[0, :, 0]), torch.tensor(pixels[:, :1, 1])
-        self.places = columns.clamp(0, size[0] - 1), rows.clamp(0, size[1] - 1)
+        self.columns, self.rows = pixels[0, :, :1], pixels[:, :1, 1]
 
     def forward(self, maps: Tensor) -> Tensor:
-        for dim, at in zip((3, 2), self.places):
-            before, after = (maps.index_select(dim, line.flatten().long()) for line in (at.floor(), at.ceil()))
-            maps = before + (after - before) * (at - at.floor())
-        return maps
+        return lines_at(lines_at(maps, 3, self.columns), 2, self.rows)
 
 
 def needs_grid(view: View) -> bool:
@@ -72,10 +69,7 @@ class FrameToDepth(nn.Module):
 
     def forward(self, image: Tensor) -> tuple[Tensor, ...]:
         """(1, H, W, 3 or 1) uint8 -> those of (1, H, W) metres and uncertainty, and (1,) familiar, in `names`."""
-        width, height = self.view.shrunk_size
-        factor = shrink_factor(self.view.lens.camera.size, (width, height))
-        pixels = bilinear(image.float().permute(0, 3, 1, 2), (height * factor, width * factor))
-        pixels = F.avg_pool2d(pixels, factor) if factor > 1 else pixels
+        pixels = shrunk_frame(image.float(), self.view.shrunk_size)
         if not self.is_resize:
             pixels = self.inward(pixels)
         pixels = torch.cat([pixels] * 3, dim=1) if image.shape[3] == 1 else pixels
@@ -85,7 +79,7 @@ class FrameToDepth(nn.Module):
             maps = [self.outward(one) for one in maps]
         q, *others = maps
         q = q if self.is_resize else q / self.z_ratio
-        q, *others = (bilinear(one, image.shape[1:3])[:, 0] for one in (q, *others))
+        q, *others = (enlarged_map(one, self.view.lens.camera.size) for one in (q, *others))
         # Quantisers stop at a NaN, or round it away. They leave Div and Sub alone, so nothing else comes from here on.
         focal = torch.tensor(self.view.camera.relative_focal, dtype=torch.float32)
         results = [focal / q if self.is_metric else q / focal, *others]
