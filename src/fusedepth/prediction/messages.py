@@ -79,9 +79,9 @@ class Messages:
         more = {} if seen.uncertainty is None else {"uncertainty": shrunk(seen.uncertainty)}
         names = ["x", "y", "z", "rgb", *more]
         # As integers, since a colour's bits may spell a NaN, which a copy is free to alter.
-        layers = [one.view("<u4") for one in (points_from_depth(depth_m, lens), packed, *more.values())]
+        layers = [one.view("<i4") for one in (points_from_depth(depth_m, lens), packed, *more.values())]
         kept = (depth_m <= self.max_depth_m) & on_surface(depth_m, lens.fx)
-        points = np.dstack(layers).reshape(-1, len(names)).compress(kept.ravel(), axis=0)
+        points = cv2.merge(layers).reshape(-1, len(names)).compress(kept.ravel(), axis=0)
         return {
             "height": 1,
             "width": len(points),
