@@ -86,6 +86,8 @@ def test_a_raw_cameras_graph_states_its_distortion_and_takes_no_other(trained, s
     for other in (replace(lens, distortion=(-0.3, 0.03, 0, 0)), replace(lens, camera=replace(lens.camera, cy=49))):
         with pytest.raises(fusedepth.UserError, match="Export again"):
             graph.predict(image, camera=other)
+    with pytest.raises(fusedepth.UserError, match="with rectified=True"):
+        graph.predict(image, camera=lens.camera)
 
 
 def test_a_damaged_graph_is_refused(exported, tmp_path):

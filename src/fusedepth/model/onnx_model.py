@@ -122,7 +122,12 @@ def _view_into(own: Lens, given: Lens) -> View:
         return View(Lens(a.resized(given.camera.size)), a)  # only resized: the graph undistorts
     if own.is_ideal and given.is_ideal and gap <= SAME_FOCAL:  # the same rig, calibrated on another day
         return View(given, a)
+    cause, how = "this one differs in its focal length, principal point or distortion", "for this camera"
+    if given.is_ideal and not own.is_ideal:
+        cause, how = "that one distorts, while this one does not", f"{how} (with --rectified, for its rectified frames)"
+    elif own.is_ideal and not given.is_ideal:
+        cause = "that one's frames are rectified, while these are raw"
     raise UserError(
-        "An exported model takes only the camera that it was exported for, and this one differs in its focal length, "
-        "principal point or distortion. Export again for this camera, or use the run folder."
+        f"An exported model takes only the camera that it was exported for, and {cause}. Export again {how}, or use "
+        "the run folder."
     )
