@@ -1,7 +1,8 @@
 """A stream's delay and memory through Python, the command and the node, on small and large frames.
 
 The delay runs from a frame's arrival to its depth: returned, written as npy, or heard by a subscriber. The node's
-starts when the frame is published. The node needs rclpy, and --rtsp needs mediamtx. Needs no PyTorch for an ONNX model.
+starts when the frame is published, and "dds" is the same for a node that computes nothing. Those two need rclpy, and
+--rtsp needs mediamtx. Needs no PyTorch for an ONNX model.
 """
 
 import argparse
@@ -26,6 +27,20 @@ from servers import LOGIN, free_port, http_camera, rtsp_camera
 
 WARM_UP_S = 4  # the first frame waits for the runtime
 SILENCE_S = 12
+IDLE_NODE = """
+import sys, rclpy
+from sensor_msgs.msg import Image
+rclpy.init(args=[])
+node, depth = rclpy.create_node("idle"), Image()
+depth.data.frombytes(bytes(4 * int(sys.argv[1])))
+output = node.create_publisher(Image, "/depth/image", 1)
+qos = rclpy.qos.qos_profile_sensor_data if sys.argv[2] == "True" else 1
+def answer(image):
+    depth.header = image.header
+    output.publish(depth)
+node.create_subscription(Image, "/image", answer, qos)
+rclpy.spin(node)
+"""
 
 
 def megabytes(pid):
@@ -69,12 +84,19 @@ def through_command(url, frame):
 
 
 def through_node(url, frame):
+    return through_ros(frame, arguments.model, "--focal", model.info.lenses[0].resized(frame.shape[1::-1]).fx)
+
+
+def through_dds(url, frame):
+    return through_ros(frame, frame[..., 0].size, arguments.best_effort, program=("-c", IDLE_NODE))
+
+
+def through_ros(frame, *options, **how):
     import rclpy
     from ros_peer import image_message, node_and_peer
     from sensor_msgs.msg import Image
 
-    camera = model.info.lenses[0].resized(frame.shape[1::-1])
-    with node_and_peer(arguments.model, "--focal", camera.fx) as peer:
+    with node_and_peer(*options, **how) as peer:
         message, heard = image_message(frame, 0), []
         qos = rclpy.qos.qos_profile_sensor_data if arguments.best_effort else rclpy.qos.QoSProfile(depth=1)
         publisher = peer.publisher("/image", Image, qos)
@@ -95,7 +117,7 @@ def through_node(url, frame):
 
 def measure(way, frame):
     with tempfile.TemporaryDirectory() as folder:
-        if arguments.rtsp and way is not through_node:
+        if arguments.rtsp and way in (through_python, through_command):
             scheme, serve = "rtsp", partial(rtsp_camera, lambda _: frame, Path(folder), free_port())
         else:
             jpeg = encode_image(frame, ".jpg")
@@ -125,7 +147,7 @@ parser.add_argument("frame", type=Path, help="an image from the model's camera")
 parser.add_argument("--seconds", type=float, default=10, help="for each row; 600 shows whether they stay flat")
 parser.add_argument("--rate", type=int, default=10, help="the camera's frames a second")
 parser.add_argument("--widths", type=int, nargs="+", default=[640, 1920])
-parser.add_argument("--ways", nargs="+", default=["python", "command", *["node"] * bool(find_spec("rclpy"))])
+parser.add_argument("--ways", nargs="+", default=["python", "command", *["node", "dds"] * bool(find_spec("rclpy"))])
 parser.add_argument("--rtsp", action="store_true", help="H.264 over RTSP, instead of Motion JPEG over HTTP")
 parser.add_argument("--best-effort", action="store_true", help="the node's camera and subscriber use sensor-data QoS")
 arguments = parser.parse_args()

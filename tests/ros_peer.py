@@ -85,9 +85,9 @@ class Peer:
 
 
 @contextmanager
-def node_and_peer(*arguments):
+def node_and_peer(*arguments, program=("-m", "fusedepth", "ros")):
     rclpy.init(args=[])
-    command = [sys.executable, "-m", "fusedepth", "ros", *map(str, arguments)]
+    command = [sys.executable, *program, *map(str, arguments)]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         node = rclpy.create_node("peer")
         try:
