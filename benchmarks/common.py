@@ -10,6 +10,7 @@ import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median
 
 import tomli_w
 import torch
@@ -34,8 +35,8 @@ class Finished:
 
     @property
     def rate(self):
-        """Images a second, over the last stretch of training."""
-        return re.findall(r"([\d.]+) images/s", self.err)[-1]
+        """Images a second, or a frozen encoder's crops: the median of the stretches between validations."""
+        return median(map(float, re.findall(r"([\d.]+) images/s", self.err)))
 
 
 def parser(description):

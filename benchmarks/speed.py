@@ -1,15 +1,12 @@
-"""The speed tables. The CPU's need `pip install transformers`; the GPU's are printed where there is one."""
+"""The CPU's speed tables. They need `pip install transformers`."""
 
-import os
 import tempfile
 from functools import cache, partial
-from importlib.util import find_spec
 from itertools import product
 from pathlib import Path
-from unittest.mock import patch
 
 import torch
-from common import HAS_GPU, SCRATCH, evaluate, fusedepth, parser, row, table, train
+from common import SCRATCH, fusedepth, parser, row, table, train
 from helpers import write_video
 from peers import PEERS
 from timing import add_clock_option, medians_ms, timed
@@ -17,7 +14,6 @@ from timing import add_clock_option, medians_ms, timed
 from fusedepth import evaluate as evaluate_here
 from fusedepth import load
 from fusedepth import predict as predict_files
-from fusedepth import train as train_here
 from fusedepth.cli.memory import reuse_freed_memory
 from fusedepth.geometry.view import resize
 from fusedepth.media.images import decode_image, images_in, write_image
@@ -29,17 +25,14 @@ from fusedepth.parallel import parallel_map
 
 TABLES = "runtimes", "int8", "uncertainty", "files"
 options = parser(__doc__)
-options.add_argument("--rehearse", action="store_true", help="run the GPU's measurements briefly on any device")
-options.add_argument("--compile", action="store_true", help="also time compiled training, as long runs get it")
-options.add_argument("--tables", nargs="+", choices=TABLES, default=TABLES, help="which of the CPU's to print")
+options.add_argument("--tables", nargs="+", choices=TABLES, default=TABLES, help="which to print")
 for preset in PEERS:
     options.add_argument(f"--{preset}", type=Path, help="a run on kitti-630, instead of a brief one")
 add_clock_option(options)
 args = options.parse_args()
 reuse_freed_memory()
 KITTI = args.data / "kitti-630"
-DRIVE = KITTI / "train/2011_09_26/2011_09_26_drive_0023_sync"
-LONGER_DRIVE = KITTI / "train/2011_09_26/2011_09_26_drive_0005_sync"  # enough for uncertainty and familiarity
+DRIVE = KITTI / "train/2011_09_26/2011_09_26_drive_0005_sync"  # enough for uncertainty and familiarity
 IMAGES = images_in(KITTI / "test/training/image_2")
 SMALL, LARGE = (640, 192), (1920, 576)
 
@@ -53,7 +46,7 @@ def run_of(preset):
     """`accurate` chooses its own size, since that decides its tokens."""
     if not vars(args)[preset]:
         size = {"size": SMALL} if preset == "fast" else {}
-        train(LONGER_DRIVE, preset, preset, args.weights, steps=20, batch_size=2, **size)
+        train(DRIVE, preset, preset, args.weights, steps=20, batch_size=2, **size)
     return (vars(args)[preset] or SCRATCH / preset).absolute()
 
 
@@ -176,34 +169,5 @@ def files_table():
         row(name, f"{min(fusedepth(*command).seconds for _ in range(3)):.2f}")
 
 
-def gpu_tables():
-    data, steps = (DRIVE, 2) if args.rehearse else (KITTI / "train", 1500)
-    table("Measurement", "Result")
-    for preset, size in (("accurate", (640, 192)), ("paper", (1024, 384))):
-        settings = {"size": size, "steps": steps} | ({"batch_size": 1} if args.rehearse else {})
-        for compiled in (False, True) if args.compile else (False,):
-            rate = train(data, "run", preset, args.weights, **settings, compile=compiled).rate
-            row(f"train {preset}, {size[0]}x{size[1]}{', compiled' * compiled}", f"{rate} images/s")
-    if HAS_GPU:
-        train_here(DRIVE, out=SCRATCH / "run", preset="paper", steps=5, overwrite=True)
-        row("peak memory, paper at 1024x384, batch 8", f"{torch.cuda.max_memory_reserved() / 1e9:.1f} GB")
-    for state in ("cold", "warm"):
-        with patch.dict(os.environ, FUSEDEPTH_CACHE=str(SCRATCH / "cache")):
-            seconds = train(data, "run", weights=args.weights, steps=min(steps, 800)).seconds
-        abs_rel = evaluate("run", KITTI / "test", "kitti2015")["abs_rel"]
-        row(f"a short run, footage cache {state}", f"{seconds:.0f} s to Abs Rel {abs_rel:.3f}")
-    for preset in ("paper", "fast"):
-        train(DRIVE, "run", preset, args.weights, steps=1, batch_size=1, size=(1024, 384))
-        model = load(SCRATCH / "run", post_process=False)
-        batch = [model.prepare(IMAGES[0], CameraChoice(resized=True))]
-        row(
-            f"one 1024x384 image, {preset}, copies included",
-            f"{milliseconds({'': partial(model.run, batch)})['']:.2f} ms",
-        )
-
-
-if HAS_GPU or args.rehearse:
-    gpu_tables()
-if not args.rehearse and find_spec("openvino") and find_spec("transformers"):
-    for name in args.tables:
-        globals()[f"{name}_table"]()
+for name in args.tables:
+    globals()[f"{name}_table"]()

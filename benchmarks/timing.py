@@ -12,7 +12,7 @@ def add_clock_option(options):
     )  # fmt: skip
 
 
-def timed(call, clock):
+def timed(call, clock=time.perf_counter):
     started_s = clock()
     call()
     return clock() - started_s
