@@ -19,8 +19,11 @@ class AugmentConfig(Settings):
     recolour: Share = 0.8
     """How often colours change."""
     gamma: tuple[Positive, Positive] = (0.8, 1.2)
+    """The range of the power that colours are raised to."""
     brightness: tuple[Positive, Positive] = (0.7, 1.4)
+    """The range of the gain on all channels."""
     channel_gain: tuple[Positive, Positive] = (0.9, 1.1)
+    """The range of a further gain on each."""
     recolour_targets: bool = False
     """The loss sees the changed colours too, not only the network."""
     max_zoom: Annotated[float, Field(ge=1, le=4)] = 1.5

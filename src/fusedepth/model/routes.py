@@ -29,7 +29,7 @@ class TrainedCamera:
     """How each frame held both views, if it did."""
     swapped: bool = False
     mask_png: str | None = None
-    """The user's mask at the network's size, as `png_text` gives it."""
+    """The user's mask, or a bonnet's, at the network's size, as `png_text` gives it."""
     exif_lenses: tuple[ExifLens, ...] | None = None
     """The lenses that the training frames' EXIF named. None in files from before this was kept."""
 

@@ -23,9 +23,13 @@ class NetworkConfig(Settings):
     refinement_widths: Annotated[tuple[Width, ...], Field(min_length=1)] = (16,)
     """Hidden channels of each super-resolution branch."""
     activation: Literal["elu", "relu"] = "relu"
+    """Of fusion, the decoder and refinement."""
     fusion: bool = True
+    """Join each level with its two neighbours."""
     coordconv: bool = True
+    """Tell the convolutions each cell's row, column and radius."""
     refinement: bool = True
+    """Super-resolve each scale's map from the coarser one."""
     uncertainty: bool = False
     """Also say how far each pixel can be trusted."""
     right_view: bool = False

@@ -14,11 +14,13 @@ Side = Annotated[int, Field(ge=32, le=4096)]
 
 class LossConfig(Settings):
     appearance: Weight = 1.0
+    """The difference between a view and the other one warped onto it."""
     appearance_scales: Annotated[int, Field(ge=1, le=4)] = 1
     """How many of the finest scales compare images. Hints act on every active scale."""
     smoothness: Weight = 0.1
+    """The pull towards flat depth where the picture has no edge."""
     left_right: Weight = 0.0
-    """Needs `network.right_view`."""
+    """The gap between the two views' maps. It needs `network.right_view`."""
     occlusion: Weight = 0.0
     """DVSO's pull towards the far distance."""
     hints: Weight = 0.5
@@ -59,6 +61,7 @@ class Config(Settings):
     phases: Annotated[tuple[Phase, ...], Field(min_length=1)] = (Phase(until=0.8, zoom=True), Phase())
 
     pretrained: bool = True
+    """Start the encoder from its published weights, rather than random ones."""
     encoder_weights: str | None = None
     """A local safetensors file to take the encoder's weights from, instead of the hub."""
     init: str | None = None
@@ -82,11 +85,15 @@ class Config(Settings):
     """What the untrained network gives, in the same unit."""
 
     steps: Count | None = None
+    """The run's length. Give at most one of this, `epochs` and `minutes`."""
     epochs: Positive | None = None
+    """Passes over the training pairs."""
     minutes: Positive | None = None
+    """For the whole command."""
     batch_size: Count | None = None
     """Pairs a step on each device; with a frozen encoder, crops."""
     learning_rate: Positive = 1e-3
+    """At the schedule's peak."""
     encoder_rate: Weight | None = None
     """A pretrained encoder's share of the learning rate. It follows the kind of encoder."""
     frozen_blocks: Annotated[int, Field(ge=0)] | None = None
@@ -94,8 +101,9 @@ class Config(Settings):
     muon: bool = False
     """Update the decoder's matrices with Muon. Everything else takes AdamW."""
     weight_decay: Weight = 0.01
+    """Decoupled from the gradient, and only on matrices."""
     max_gradient_norm: Weight = 2.0
-    """0 turns clipping off."""
+    """Longer gradients are scaled down to it. 0 turns that off."""
     schedule: Literal["linear", "halving"] = "linear"
     """Warm up, hold and fall to zero; or the paper's halving at 60% and 80%."""
 
@@ -109,8 +117,11 @@ class Config(Settings):
     """Whether the model blends in its prediction for the mirrored image by default."""
 
     seed: Annotated[int, Field(ge=0, lt=2**64)] = 0
+    """Decides the first weights and the batches."""
     precision: Literal["auto", "bfloat16", "float32"] = "auto"
+    """Of the network. "auto" takes bfloat16 where the hardware has it."""
     compile: bool | None = None
+    """Use `torch.compile`, which takes minutes to start. By default, only long CUDA runs do."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
