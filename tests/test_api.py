@@ -29,6 +29,14 @@ def test_the_manuals_example_runs(tmp_path, monkeypatch, scenes):
     assert names["run"].validation_error < 0.3 and names["seen"].points().shape == (96, 320, 3)
     for name, words in (("rig", "baseline 0.5400 m"), ("run", "Verdict on street"), ("scores", "Abs Rel")):
         assert words in names[name]._repr_mimebundle_(include=None, exclude=None)["text/plain"]  # as in a notebook
+    assert names["run"].verdict._repr_mimebundle_()["text/plain"] == str(names["run"])
+
+
+def test_a_notebook_completes_the_public_names_and_shows_a_mistake_in_one_line(tmp_path):
+    assert {"train", "load", "UserError"} <= set(dir(fusedepth))
+    with pytest.raises(fusedepth.UserError) as caught:
+        fusedepth.load(tmp_path / "absent")
+    assert caught.value._render_traceback_() == [f"UserError: {caught.value}"]
 
 
 def test_the_library_leaves_the_process_as_it_found_it(scenes, tmp_path, capfd):

@@ -11,7 +11,7 @@ from fusedepth.recordings.source import Source, expand_manifest
 ROOT = Path(__file__).parents[1]
 SOURCE = ROOT / "src/fusedepth"
 LAYERS = [
-    "errors settings",
+    "errors settings printed",
     "progress geometry",
     "files parallel hardware replay",
     "media",

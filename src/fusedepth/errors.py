@@ -29,6 +29,10 @@ class UserError(Exception):
         super().__init__(message)
         self.for_commands = message
 
+    def _render_traceback_(self) -> list[str]:
+        """What a notebook shows: the library's own frames would bury the message."""
+        return [f"{type(self).__name__}: {self}"]
+
 
 def python_words(message: str, **keywords: str) -> str:
     """`--time-offset` becomes `time_offset=`. `keywords` has those that are named otherwise."""

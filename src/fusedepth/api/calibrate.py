@@ -7,11 +7,11 @@ from typing import Unpack
 from pydantic import ValidationError
 
 from fusedepth.api.options import FrameOptions, PathLike, public_call, source_of
-from fusedepth.api.results import Printed
 from fusedepth.calibration.rig_file import one_camera_text, raw_rig_text
 from fusedepth.errors import UserError, describe_invalid
 from fusedepth.files import write_bytes
 from fusedepth.inspection.checkerboard import calibrate_rig
+from fusedepth.printed import Printed
 from fusedepth.progress import Listener
 from fusedepth.settings import Settings
 

@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from fusedepth.api.options import PathLike, RecordingOptions, public_call, source_of
-from fusedepth.api.results import Printed
 from fusedepth.errors import UserError
 from fusedepth.inspection import inspect_source
 from fusedepth.inspection.footage import raise_faults
 from fusedepth.inspection.picture import is_free_for_picture, save_check_picture
 from fusedepth.inspection.summary import Figures, figures, summary_text
+from fusedepth.printed import Printed
 from fusedepth.progress import Listener, say, say_some
 
 

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from fusedepth.api.options import PathLike, RecordingOptions, public_call, source_of
-from fusedepth.api.results import Printed
 from fusedepth.errors import UserError
 from fusedepth.evaluation.evaluate import evaluation_report, exam_for
 from fusedepth.evaluation.report import require_free_for_report
@@ -16,6 +15,7 @@ from fusedepth.evaluation.scoring import compare, table_text
 from fusedepth.evaluation.subjects import DisparitySubject, ModelSubject, Subject
 from fusedepth.model.loading import load
 from fusedepth.model.model import Model
+from fusedepth.printed import Printed
 from fusedepth.progress import Listener
 from fusedepth.recordings.recording import plain_text
 

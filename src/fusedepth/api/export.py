@@ -6,7 +6,6 @@ from numbers import Integral
 from pathlib import Path
 
 from fusedepth.api.options import PathLike, Paths, paths_of, public_call
-from fusedepth.api.results import Printed
 from fusedepth.errors import UserError, require_extra
 from fusedepth.geometry.camera import Size, size_text
 from fusedepth.media.images import check_size
@@ -15,6 +14,7 @@ from fusedepth.model.loading import load
 from fusedepth.model.model import Model
 from fusedepth.model.onnx_model import OnnxModel
 from fusedepth.model.torch_model import TorchModel
+from fusedepth.printed import Printed
 from fusedepth.progress import Listener
 
 MIN_SIDE = 16

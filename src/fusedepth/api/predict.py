@@ -8,7 +8,6 @@ from numbers import Real
 from pathlib import Path
 
 from fusedepth.api.options import PathLike, Paths, paths_of, public_call
-from fusedepth.api.results import Printed
 from fusedepth.errors import UserError
 from fusedepth.media.addresses import Address, address_of
 from fusedepth.media.colours import Span, checked_span
@@ -22,6 +21,7 @@ from fusedepth.prediction.ledger import Ledger
 from fusedepth.prediction.live import predict_live
 from fusedepth.prediction.predict import Predictor
 from fusedepth.prediction.writers import ENDINGS, Writer
+from fusedepth.printed import Printed
 from fusedepth.progress import Listener
 
 

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from fusedepth.api.options import PathLike, RecordingOptions, public_call, source_of
-from fusedepth.api.results import Printed
 from fusedepth.errors import UserError
 from fusedepth.files import absolute
+from fusedepth.printed import Printed
 from fusedepth.progress import Listener
 from fusedepth.training.verdict import Verdict
 

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from fusedepth.printed import Printed
+
 Rating = Literal["useless", "poor", "unproven", "fair", "good"]
 
 MIN_GAIN = 0.05  # less than this is within what another choice of frames would give
@@ -25,7 +27,7 @@ class Band(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Verdict:
+class Verdict(Printed):
     """Errors are Abs Rel against what the footage itself measures. It prints as the run's closing words."""
 
     name: str

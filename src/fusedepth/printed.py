@@ -1,4 +1,4 @@
-"""What the public functions' results share."""
+"""How results show in a notebook."""
 
 
 class Printed:
