@@ -1,3 +1,4 @@
+import re
 import shutil
 import time
 from pathlib import Path
@@ -24,6 +25,10 @@ from fusedepth.geometry.whole_picture import whole_picture
 from fusedepth.hints import source
 from fusedepth.hints.measured import MeasuredHints, thin_weighted
 from fusedepth.media.images import grey
+from fusedepth.progress import reporting_to
+from fusedepth.recordings.source import Source
+from fusedepth.training.footage import checked_recordings
+from fusedepth.training.request import Request
 
 
 def written_ns(records):
@@ -211,3 +216,11 @@ def test_another_right_topic_of_one_bag_is_not_taken_from_the_cache(scenes, tmp_
     )
     assert np.array_equal(near["images"][:, 0], far["images"][:, 0])
     assert not np.array_equal(near["images"][:, 1], far["images"][:, 1])
+
+
+@pytest.mark.parametrize(("is_whole", "shares"), [(True, range(97, 101)), (False, range(70, 85))])
+def test_a_run_says_how_much_of_a_raw_frame_its_own_model_will_see(data, is_whole, shares):
+    heard, config = [], TINY.changed({"whole_picture": is_whole})
+    with reporting_to(heard.append):
+        checked_recordings(Request(source=Source(data=data / "rigs/euroc"), config=config))
+    assert int(re.search(r"depth for (\d+)%", heard[-1].text)[1]) in shares

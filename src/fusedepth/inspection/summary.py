@@ -72,9 +72,9 @@ def figures(footage: Footage) -> Figures:
     )
 
 
-def describe_footage(footage: Footage) -> list[str]:
+def describe_footage(footage: Footage, is_widened: bool = True) -> list[str]:
     recording, values = footage.recording, figures(footage)
-    view = footage.rectification.views(whole_picture(footage.rectification))[0]
+    view = footage.rectification.views(whole_picture(footage.rectification) if is_widened else footage.rig)[0]
     kind = "rectified" if view.is_resize else "raw fisheye" if view.lens.fisheye else "raw"
     bits = f"{footage.white_level.bit_length()}-bit" if footage.white_level else None
     noun, kind, frame = ("frames", "one camera", "frame") if recording.is_one_camera else ("pairs", kind, "left frame")
@@ -121,8 +121,8 @@ def _motion_lines(footage: MovingFootage, values: Figures) -> list[str]:
     return lines
 
 
-def summary_text(footage: list[Footage]) -> str:
-    blocks = ["\n  ".join(describe_footage(one)) for one in footage[:MAX_LISTED]]
+def summary_text(footage: list[Footage], is_widened: bool = True) -> str:
+    blocks = ["\n  ".join(describe_footage(one, is_widened)) for one in footage[:MAX_LISTED]]
     if len(footage) > 1:
         has_clips = any(one.recording.is_one_camera for one in footage)
         nouns = f"frames from {len(footage)} recordings" if has_clips else f"pairs from {len(footage)} rigs"

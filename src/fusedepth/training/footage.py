@@ -36,7 +36,7 @@ def checked_recordings(request: Request) -> Recordings:
     validation = inspect_source(_validation_source(request, training[0])) if request.validation else []
     footage = training + validation
     raise_faults(footage)
-    say(summary_text(footage))
+    say(summary_text(footage, request.config.whole_picture))
     if len({one.is_metric for one in footage}) > 1:
         unscaled = next(one.recording for one in footage if not one.is_metric)
         name, lack = unscaled.name, "has no source of scale" if unscaled.is_one_camera else "has no calibration"

@@ -13,8 +13,10 @@ def migrated_state(values: dict[str, Any], version: int, model: ModelInfo | None
 def _from_format_1(values: dict[str, Any], model: ModelInfo | None) -> dict[str, Any]:
     """It recorded nothing of the footage, framed raw cameras more tightly, and held out other frames."""
     calibration = model and [(camera.view.lens, camera.baseline_m) for camera in model.cameras]
+    request, tight = values["request"], {"whole_picture": False}
     return values | {
-        "plan": values["config"] | {"whole_picture": False},
+        "request": request | {"config": request["config"] | tight},
+        "plan": values["config"] | tight,
         "amounts": {},
         "inputs": {"calibration": calibration},
         "comparable_from": len(values["history"]),

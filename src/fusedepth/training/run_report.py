@@ -44,7 +44,8 @@ def write_run_report(run: Run) -> Verdict:
         f"The weights of step {state.saved_step} of {state.step}, scored against {measure}, which has errors of "
         "its own and is not ground truth. Abs Rel is the log's validation error."
     )
-    rig = [shortened("\n    ".join(describe_footage(part.footage))) for part in parts[:MAX_RIGS_SHOWN]]
+    described = (describe_footage(part.footage, state.plan.whole_picture) for part in parts[:MAX_RIGS_SHOWN])
+    rig = [shortened("\n    ".join(lines)) for lines in described]
     report = Report(f"Training run {result.name}", lead, rig, [result], measure.capitalize(), run.info.is_metric)
     report.verdict = verdict.lines()
     steps = [one.step for one in state.history]
@@ -112,7 +113,7 @@ def _verdict(
         measure=" and ".join(sorted({MEASURES[one.pair.part.footage.recording.is_one_camera] for one in frames})),
         step=state.saved_step,
         frames=len(frames),
-        is_held_out=is_held_out,
+        is_held_out=is_held_out and not state.comparable_from,  # or it may have trained on them before
         is_footage_short=bool(state.plan.holdout) and not is_held_out,
         error=fmean(frame.error(frame.depth_m) for frame in frames),
         mean_map_error=fmean(map(Judged.error, frames, usual)),
