@@ -17,7 +17,7 @@ def export(
     rectified: options.Rectified = False,
     grey: Annotated[bool, Option("--grey", help="Take frames of one channel.")] = False,
     int8: Annotated[
-        list[Path] | None, Option(metavar="FRAMES", help="Quantise, calibrating on this folder, video or image.")
+        list[Path] | None, Option(metavar="FRAMES", help="Quantise, calibrating on this folder, video, bag or image.")
     ] = None,
     post_process: options.PostProcess = None,
     allow_unfamiliar: options.AllowUnfamiliar = False,

@@ -140,8 +140,9 @@ def compare(
         raise UserError(f"{frames[0].image.parent}: no pixel has both a true depth and every model's prediction.")
     notes = []
     if unseen := known - results[0].by_distance.counts.sum():
+        share = f"{unseen / known:.1%}" if unseen >= known / 1000 else "Under 0.1%"
         view = "the model's view" if len(subjects) == 1 else "the view that all the models share"
-        notes.append(f"{unseen / known:.1%} of the truth lies outside {view}, and is not scored.")
+        notes.append(f"{share} of the truth lies outside {view}, and is not scored.")
     if median_scaling:
         notes.append("Each prediction is scaled to its truth's median.")
     for result in results:
