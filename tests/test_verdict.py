@@ -13,7 +13,8 @@ from fusedepth.recordings.recording import single_track
 from fusedepth.recordings.tracks import ImageTrack
 from fusedepth.training import judging
 from fusedepth.training.privacy import shortener
-from fusedepth.training.validation import Judged
+from fusedepth.training.run_folder import RunFolder
+from fusedepth.training.validation import Judged, is_best, stretch_for
 from fusedepth.training.verdict import Band, Verdict
 from fusedepth.training.yardsticks import yardsticks
 
@@ -90,6 +91,33 @@ def test_the_fall_is_over_the_second_half():
     history = [SimpleNamespace(step=step, match_error=error) for step, error in ((40, 0.2), (50, 0.9), (100, 0.15))]
     assert judging.fall_of(history) == pytest.approx(0.25)
     assert judging.fall_of(history[1:]) is None
+
+
+@pytest.mark.parametrize(("frames", "is_kept"), [(4, True), (64, False)])
+def test_a_few_frames_do_not_outvote_the_finished_schedule(frames, is_kept):
+    assert is_best([SimpleNamespace(score=score) for score in (0.2, 0.113, 0.126)], frames) == is_kept
+
+
+@pytest.mark.parametrize(
+    ("ratio", "count", "factor"), [(1 / 1.06, 60, 1.056), (1 / 1.06, 4, 1.03), (1.2, 60, 1), (0.5, 60, 1.093)]
+)
+def test_only_a_near_bias_is_taken_back_and_less_of_it_on_few_frames(ratio, count, factor):
+    truth_m = np.linspace(0, 9, 100)
+    frame = SimpleNamespace(truth_m=truth_m, depth_m=ratio * truth_m)
+    assert stretch_for([frame] * count) == pytest.approx(factor, abs=0.001)
+
+
+def test_the_saved_model_has_the_stretch_that_its_figures_had(scenes, tmp_path, monkeypatch):
+    depths_m = []
+    for factor in (1.0, 1.08):
+        monkeypatch.setattr("fusedepth.training.loop.stretch_for", lambda _, factor=factor: factor)
+        run = fusedepth.train(
+            scenes / "train", out=tmp_path / str(factor), config=tiny_options(tmp_path)[1], device="cpu"
+        )
+        logged = RunFolder(run.folder).read_checkpoint().state.history[-1].match_error
+        assert run.validation_error == pytest.approx(logged, rel=1e-4)
+        depths_m.append(fusedepth.load(run).predict(scenes / "few/left/000000.png"))
+    assert depths_m[1] == pytest.approx(1.08 * depths_m[0], rel=1e-4)
 
 
 def test_the_mean_map_knows_where_the_road_is(scenes, tmp_path):

@@ -60,8 +60,12 @@ def read_tensors(kind: Kind, path: Path) -> tuple[dict[str, Tensor], dict[str, s
     return tensors, metadata
 
 
-def write_model(path: Path, network: DepthNetwork, info: ModelInfo, familiarity: Familiarity) -> None:
-    write_tensors(MODEL, path, network.state_dict() | familiarity.state_dict(prefix="familiarity."), info)
+def write_model(
+    path: Path, network: DepthNetwork, info: ModelInfo, familiarity: Familiarity, stretch: float = 1.0
+) -> None:
+    """The saved model's depth is `stretch` times the network's."""
+    weights = network.state_dict() | {"max_q": network.max_q / stretch}
+    write_tensors(MODEL, path, weights | familiarity.state_dict(prefix="familiarity."), info)
 
 
 def read_info(path: Path) -> ModelInfo:

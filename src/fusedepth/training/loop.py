@@ -16,7 +16,7 @@ from fusedepth.training.monitor import Monitor
 from fusedepth.training.run import Run
 from fusedepth.training.schedule import end_of, phase_at
 from fusedepth.training.state import RunState
-from fusedepth.training.validation import bound_scale, diagnose, has_learnt, is_best, summarised
+from fusedepth.training.validation import bound_scale, diagnose, has_learnt, is_best, stretch_for, stretched, summarised
 
 VALIDATIONS = 10
 MIN_VALIDATION_GAP, MAX_VALIDATION_GAP = 20, 5000  # steps
@@ -105,7 +105,9 @@ class Supervisor:
 
     def _validate_and_save(self) -> None:
         run, state, folder = self.run, self.run.state, self.run.folder
-        frames = run.validator.frames(run.learner)
+        frames, loss = run.validator.frames(run.learner), state.plan.loss
+        stretch = stretch_for(frames) if run.validator.is_held_out and loss.hints and loss.too_far > 1 else 1.0
+        frames = [stretched(frame, stretch) for frame in frames]
         state.history.append(summarised(frames, state.step, torch.stack(self.losses)))
         self.losses.clear()
         self.monitor.validated(state.history[-1], state.progress, frames[:: max(1, len(frames) // 3)][:3])
@@ -116,10 +118,10 @@ class Supervisor:
 
         # Whoever counts steps gets what they asked for. Whoever gives a time cannot know what it buys.
         is_trained = not state.plan.minutes or (state.step >= MIN_TIMED_STEPS and has_learnt(frames))
-        if is_trained and (not run.validator.is_held_out or not state.saved_step or is_best(history)):
+        if is_trained and (not run.validator.is_held_out or not state.saved_step or is_best(history, len(frames))):
             if head := run.learner.network.uncertainty:
                 head.scale.fill_(bound_scale(frames))
-            write_model(folder.model, run.learner.network, run.info, self.familiarity)
+            write_model(folder.model, run.learner.network, run.info, self.familiarity, stretch)
             state.saved_step = state.step
         if state.progress >= 1 and not state.saved_step:
             folder.save_checkpoint({}, state)  # which lets the next run have the folder

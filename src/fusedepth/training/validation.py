@@ -22,7 +22,9 @@ MIN_MATCH_PX = 2.0  # at the size for matching; a smaller disparity is mostly no
 # Above the 90% promised: matching finds the easier pixels, and held-out frames are less new than a user's.
 STEREO_SHARE, MOTION_SHARE = 0.91, 0.93
 SETTLING_STEPS = 300  # a network trained from nothing stays flat for a while
-NOISE = 1.05  # a later checkpoint this near to the best wins: it has seen more, at a lower rate
+MAX_STRETCH = 1.1
+STRETCH_DOUBT = 4  # frames; so few earn half of the stretch that they ask for
+MIN_NOISE, FRAME_NOISE = 0.05, 0.3  # shares by which a score varies by chance: at the least, and on one frame
 
 
 class Validation(BaseModel):
@@ -123,6 +125,19 @@ def _judged(
     return Judged(pair, image, truth_m, depth_m, spread, *map(float, figures))
 
 
+def stretch_for(frames: list[Judged]) -> float:
+    """A loss that leans to the near side puts new scenes too near. This factor on depth takes the excess back."""
+    factors = np.linspace(1, MAX_STRETCH, 21)
+    ratios = [one.depth_m[known] / one.truth_m[known] for one in frames for known in [one.truth_m > 0]]
+    errors = np.mean([np.abs(np.outer(factors, ratio[::7]) - 1).mean(1) for ratio in ratios], 0)
+    return float(factors[errors.argmin()]) ** (len(frames) / (len(frames) + STRETCH_DOUBT))
+
+
+def stretched(frame: Judged, factor: float) -> Judged:
+    farthest_m = frame.pair.part.scene.rig.left.relative_focal / min_q_of(frame.pair)
+    return frame._replace(depth_m=np.minimum(frame.depth_m * factor, farthest_m))
+
+
 def summarised(frames: list[Judged], step: int, losses: Tensor) -> Validation:
     return Validation(
         step=step,
@@ -153,8 +168,9 @@ def has_learnt(frames: list[Judged]) -> bool:
     return fmean(one.error(one.depth_m) for one in frames) < 0.9 * flat
 
 
-def is_best(history: list[Validation]) -> bool:
-    return history[-1].score <= NOISE * min(one.score for one in history)
+def is_best(history: list[Validation], frames: int) -> bool:
+    """A later checkpoint within chance of the best wins: it has seen more, at a lower rate."""
+    return history[-1].score <= (1 + max(MIN_NOISE, FRAME_NOISE / frames**0.5)) * min(one.score for one in history)
 
 
 def diagnose(history: list[Validation]) -> str | None:
