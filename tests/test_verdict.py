@@ -119,6 +119,11 @@ def test_the_saved_model_has_the_stretch_that_its_figures_had(scenes, tmp_path, 
         depths_m.append(fusedepth.load(run).predict(scenes / "few/left/000000.png"))
     assert depths_m[1] == pytest.approx(1.08 * depths_m[0], rel=1e-4)
 
+    said, options = [], {"config": tiny_options(tmp_path)[1], "device": "cpu", "overwrite": True}
+    for validation in (None, scenes / "few"):
+        fusedepth.train(scenes / "train", out=tmp_path / "run", validation=validation, progress=said.append, **options)
+        assert sum("stretched by 8.0%" in one.text for one in said) == 1
+
 
 def test_the_mean_map_knows_where_the_road_is(scenes, tmp_path):
     run = run_of(scenes / "train", tmp_path)

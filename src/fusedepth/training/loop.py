@@ -11,6 +11,7 @@ import torch
 
 from fusedepth.errors import UserError
 from fusedepth.model.file import write_model
+from fusedepth.progress import say
 from fusedepth.training.familiarity import first_summary
 from fusedepth.training.monitor import Monitor
 from fusedepth.training.run import Run
@@ -105,8 +106,8 @@ class Supervisor:
 
     def _validate_and_save(self) -> None:
         run, state, folder = self.run, self.run.state, self.run.folder
-        frames, loss = run.validator.frames(run.learner), state.plan.loss
-        stretch = stretch_for(frames) if run.validator.is_held_out and loss.hints and loss.too_far > 1 else 1.0
+        frames = run.validator.frames(run.learner)
+        stretch = stretch_for(frames) if _may_stretch(run) else 1.0
         frames = [stretched(frame, stretch) for frame in frames]
         state.history.append(summarised(frames, state.step, torch.stack(self.losses)))
         self.losses.clear()
@@ -123,12 +124,20 @@ class Supervisor:
                 head.scale.fill_(bound_scale(frames))
             write_model(folder.model, run.learner.network, run.info, self.familiarity, stretch)
             state.saved_step = state.step
+            if stretch > 1 and state.progress >= 1:
+                say(f"Depth is stretched by {stretch - 1:.1%}, since it came out too near on the held-out frames.")
         if state.progress >= 1 and not state.saved_step:
             folder.save_checkpoint({}, state)  # which lets the next run have the folder
             raise TooLittleTime(
                 f"No model was saved: {state.plan.minutes:g} minutes left time for {state.step} step(s), which did not "
                 "teach it the footage. Raise --minutes or leave it out. The footage stays cached."
             )
+
+
+def _may_stretch(run: Run) -> bool:
+    """Not by the user's own validation footage, which may be of another mounting."""
+    loss = run.state.plan.loss
+    return run.validator.is_held_out and not run.state.request.validation and loss.hints > 0 and loss.too_far > 1
 
 
 def _validation_is_due(state: RunState, progress_before: float) -> bool:
