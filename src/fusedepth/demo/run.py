@@ -63,7 +63,7 @@ def run_demo(out: Path, device: str | None, started_s: float) -> str:
     )
 
     frames = Benchmark(out / "test", "depth").frames()
-    model = ModelSubject("the model", load(out / "run", device=device), CameraOptions())
+    model = ModelSubject("the model", load(out / "run", device=device, openvino=False), CameraOptions())
     learnt, mean = (result.scores["abs_rel"] for result in compare([model, MeanDepth(frames)], frames))
     write_image(
         out / "demo.png", gallery(model.model, [(decode_image(one.image), one.truth().depth_m) for one in frames[:4]])
